@@ -1,7 +1,15 @@
 //! Benchmarks and checks for NCCL's collectives. `docs/architecture.md` is the map.
 
+pub mod analysis;
+
 pub mod failure;
 
+pub mod output_file;
+
 pub mod report;
+
+pub mod tool;
+
+pub mod units;
 
 pub mod world;

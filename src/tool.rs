@@ -1,0 +1,71 @@
+//! The `nccl-perf` command: names the subcommands and turns their results into exit codes.
+
+use std::io::{ErrorKind, Write};
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser, Subcommand};
+
+use crate::fail;
+use crate::failure::{Kind, Result};
+
+/// Surveys, diagnoses and compares the performance of NCCL collectives
+#[derive(Parser)]
+#[command(name = "nccl-perf", version)]
+struct Tool {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Print a completion script for a shell
+    Completions { shell: clap_complete::Shell },
+}
+
+impl Command {
+    fn run(self) -> Result<()> {
+        match self {
+            Self::Completions { shell } => print_completions(shell),
+        }
+    }
+}
+
+pub fn main() -> ExitCode {
+    let tool = match Tool::try_parse() {
+        Ok(tool) => tool,
+        Err(help_or_mistake) => {
+            let _ = help_or_mistake.print();
+            return match help_or_mistake.use_stderr() {
+                true => Kind::Usage.exit_code().into(),
+                false => ExitCode::SUCCESS,
+            };
+        }
+    };
+    match tool.command.run() {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(failure) => {
+            // There is nowhere left to report that stderr is closed.
+            let _ = std::io::stderr().write_all(format!("error: {failure}\n").as_bytes());
+            failure.kind.exit_code().into()
+        }
+    }
+}
+
+/// Writes to stdout. Unlike `print!` it lets a reader such as `head` leave early, so that the
+/// exit code still gives the verdict.
+pub fn print(text: &str) -> Result<()> {
+    let mut stdout = std::io::stdout().lock();
+    let written = stdout.write_all(text.as_bytes());
+    match written.and_then(|()| stdout.flush()) {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => {
+            fail!(Usage, "cannot write to standard output: {error}")
+        }
+        _ => Ok(()),
+    }
+}
+
+fn print_completions(shell: clap_complete::Shell) -> Result<()> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Tool::command(), "nccl-perf", &mut script);
+    print(&String::from_utf8_lossy(&script))
+}
