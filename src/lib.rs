@@ -2,6 +2,8 @@
 
 pub mod analysis;
 
+pub mod explain;
+
 pub mod failure;
 
 pub mod output_file;

@@ -1,0 +1,3 @@
+//! `nccl-perf explain`, `doctor` and `scan`.
+
+mod messages;
