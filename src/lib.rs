@@ -10,6 +10,8 @@ pub mod output_file;
 
 pub mod report;
 
+pub mod requested_file;
+
 pub mod tool;
 
 pub mod units;

@@ -18,6 +18,8 @@ struct Tool {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Find the first real failure in a log, and give its cause and fix
+    Explain(crate::explain::command::Arguments),
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
 }
@@ -25,6 +27,7 @@ enum Command {
 impl Command {
     fn run(self) -> Result<()> {
         match self {
+            Self::Explain(arguments) => crate::explain::command::run(arguments),
             Self::Completions { shell } => print_completions(shell),
         }
     }

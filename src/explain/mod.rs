@@ -1,5 +1,6 @@
 //! Finds the first real failure in a log, and gives its cause and fix.
 
+pub mod command;
 mod matcher;
 mod reading;
 mod table;

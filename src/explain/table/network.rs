@@ -61,7 +61,7 @@ pub const RULES: &[Rule] = &[
     },
     Rule {
         id: "rdma-error",
-        cue: r"Got completion (from peer|with error)",
+        cue: r"Got completion",
         cause: "An RDMA transfer failed.",
         fix: "Test the two NICs with perftest (ib_write_bw), and read their error counters and \
             the peer's log.",
@@ -84,7 +84,6 @@ pub const RULES: &[Rule] = &[
             otherwise a firewall rejects the port.",
         fix: "Find the first error in the peer's log. If there is none, open the ports and set \
             NCCL_SOCKET_IFNAME.",
-        ..CAUSE
     },
     Rule {
         id: "unreachable",
