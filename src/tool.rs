@@ -20,6 +20,10 @@ struct Tool {
 enum Command {
     /// Find the first real failure in a log, and give its cause and fix
     Explain(crate::explain::command::Arguments),
+    /// Summarise, plot or convert results of nccl-perf or nccl-tests
+    Report(crate::analysis::report::Args),
+    /// Check new results against a baseline, and fail if they are worse
+    Compare(crate::analysis::compare::Args),
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
 }
@@ -28,6 +32,8 @@ impl Command {
     fn run(self) -> Result<()> {
         match self {
             Self::Explain(arguments) => crate::explain::command::run(arguments),
+            Self::Report(args) => crate::analysis::report::run(args),
+            Self::Compare(args) => crate::analysis::compare::run(args),
             Self::Completions { shell } => print_completions(shell),
         }
     }

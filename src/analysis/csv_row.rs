@@ -35,6 +35,8 @@ pub struct CsvRow<'a> {
     pub size: u64,
     pub count: u64,
     pub placement: Placement,
+    /// NaN, where it is not known, is written as an empty cell.
+    #[serde(serialize_with = "if_known")]
     pub time_us: f64,
     pub algbw: f64,
     pub busbw: f64,
@@ -62,6 +64,10 @@ pub fn formula_safe(text: &str) -> Cow<'_, str> {
 
 pub(super) fn as_text<S: Serializer>(text: &&str, serializer: S) -> Result<S::Ok, S::Error> {
     serializer.serialize_str(&formula_safe(text))
+}
+
+fn if_known<S: Serializer>(time: &f64, serializer: S) -> Result<S::Ok, S::Error> {
+    (!time.is_nan()).then_some(time).serialize(serializer)
 }
 
 /// The names of [`CsvRow`]'s fields, for a header that is written before any row exists.

@@ -1,0 +1,84 @@
+//! Decides which runs of two files are set against each other.
+
+use std::collections::{HashMap, VecDeque};
+
+use crate::analysis::curve::{self, Typical};
+use crate::analysis::model::{Case, Run, Series, UNKNOWN, grouped};
+use crate::analysis::setup::Setup;
+
+/// Runs of one file that repeat the same collective on the same kind of set-up.
+pub struct Repeats<'a>(Vec<&'a Run>);
+
+impl<'a> Repeats<'a> {
+    pub fn first(&self) -> &'a Run {
+        self.0[0]
+    }
+
+    /// The two placements' curves for each case, in the order measured.
+    pub fn curves(&self) -> Vec<(&'a Case, [Vec<Typical>; 2])> {
+        let series = self.0.iter().flat_map(|run| &run.series);
+        let pooled = |alike: Vec<&'a Series>| {
+            let placement = |index: usize| {
+                curve::by_size(alike.iter().flat_map(|series| &series.points[index]))
+            };
+            (&alike[0].case, [placement(0), placement(1)])
+        };
+        grouped(series, |series| &series.case)
+            .into_iter()
+            .map(pooled)
+            .collect()
+    }
+}
+
+fn repeats(runs: &[Run]) -> Vec<Repeats<'_>> {
+    let with_rows = runs.iter().filter(|run| !run.series.is_empty());
+    // Unnamed runs may be different collectives, so they stay apart and pair up in order.
+    let key = |run: &&Run| {
+        let place = (run.collective == UNKNOWN).then_some(run.number);
+        (run.collective.clone(), place, run.setup.essentials())
+    };
+    grouped(with_rows, key).into_iter().map(Repeats).collect()
+}
+
+/// The essentials that both set-ups record and that differ.
+pub fn conflicts(baseline: &Setup, new: &Setup) -> Vec<String> {
+    let pairs = baseline.essentials().into_iter().zip(new.essentials());
+    let conflicts = pairs.filter_map(|((name, old), (_, new))| {
+        let (old, new) = old.zip(new).filter(|(old, new)| old != new)?;
+        Some(format!(
+            "{name}: {old} in the baseline, {new} in the new run"
+        ))
+    });
+    conflicts.collect()
+}
+
+/// Each of the baseline's collectives with the new file's, where it has one. A file may hold a
+/// collective on several set-ups, so like goes with like before the rest pair up in order.
+pub fn pair<'a>(baseline: &'a [Run], new: &'a [Run]) -> Vec<(Repeats<'a>, Option<Repeats<'a>>)> {
+    let mut unpaired = HashMap::<_, VecDeque<_>>::new();
+    for repeats in repeats(new) {
+        unpaired
+            .entry(&repeats.first().collective)
+            .or_default()
+            .push_back(repeats);
+    }
+    let mut pairs: Vec<_> = repeats(baseline)
+        .into_iter()
+        .map(|old| (old, None))
+        .collect();
+    for only_alike in [true, false] {
+        for (old, partner) in pairs.iter_mut().filter(|(_, partner)| partner.is_none()) {
+            let Some(candidates) = unpaired.get_mut(&old.first().collective) else {
+                continue;
+            };
+            let suits = |new: &Repeats| {
+                !only_alike || conflicts(&old.first().setup, &new.first().setup).is_empty()
+            };
+            *partner = candidates
+                .iter()
+                .position(suits)
+                .and_then(|index| candidates.remove(index));
+        }
+    }
+    pairs
+}

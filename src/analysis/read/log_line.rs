@@ -1,0 +1,135 @@
+//! Takes off a line of a log what launchers, terminals and NCCL added to it.
+
+use std::borrow::Cow;
+use std::collections::HashSet;
+use std::sync::LazyLock;
+
+use memchr::memmem::Finder;
+
+use super::log_row;
+
+/// Parts a line into the benchmark's own text and any message of NCCL's that ends it.
+pub fn split_at_nccl_message(line: &[u8]) -> (&[u8], Option<&[u8]>) {
+    static NCCL: LazyLock<Finder> = LazyLock::new(|| Finder::new(" NCCL "));
+    const LEVELS: [&[u8]; 4] = [b"INFO", b"WARN", b"TRACE", b"CALL"];
+    for at in NCCL.find_iter(line) {
+        let message = &line[at + NCCL.needle().len()..];
+        if LEVELS.iter().any(|level| message.starts_with(level)) {
+            return (&line[..at], Some(message));
+        }
+    }
+    (line, None)
+}
+
+/// Without colour codes, and with the spaces of web pages made plain.
+pub fn plain_text(line: &[u8]) -> Cow<'_, str> {
+    if let Ok(text) = str::from_utf8(line)
+        && line.is_ascii()
+        && memchr::memchr(0x1b, line).is_none()
+    {
+        return text.into();
+    }
+    let text = String::from_utf8_lossy(line).replace(char::is_whitespace, " ");
+    let mut pieces = text.split("\x1b[");
+    let first = pieces.next().unwrap_or_default().to_owned();
+    let after_code =
+        |piece| str::split_once(piece, char::is_alphabetic).map_or("", |(_, rest)| rest);
+    pieces
+        .map(after_code)
+        .fold(first, |text, piece| text + piece)
+        .into()
+}
+
+/// The launcher's name for the process that wrote the line (or ""), and the line without it.
+pub fn split_label(line: &str) -> (&str, Cow<'_, str>) {
+    if let Some((tag, rest)) = split_at_tag(line) {
+        let label = tag.rfind('[').map_or("", |start| &tag[start..]);
+        return (label, without_inner_tags(rest));
+    }
+    let text = line.trim_ascii_start();
+    let word = text.split_once(' ').map_or(text, |(word, _)| word);
+    // torchrun puts no space after its "[default0]:".
+    let bracketed = word.starts_with('[').then(|| word.find("]:")).flatten();
+    let (word, rest) = text.split_at(bracketed.map_or(word.len(), |end| end + 2));
+    let names_process = |name: &str| !name.is_empty() && !name.contains([':', '#']);
+    let label = match word.strip_suffix(':') {
+        Some(name) => names_process(name),
+        None => word
+            .strip_prefix('[')
+            .and_then(|word| word.strip_suffix(']'))
+            .is_some_and(log_row::is_whole),
+    };
+    if label {
+        (word, rest.into())
+    } else {
+        ("", line.into())
+    }
+}
+
+/// Parts text at a tag of `mpirun --tag-output`, "[1,0]<stdout>:".
+fn split_at_tag(text: &str) -> Option<(&str, &str)> {
+    memchr::memchr_iter(b'<', text.as_bytes()).find_map(|at| {
+        let tail = &text[at..];
+        let rest = tail
+            .strip_prefix("<stdout>:")
+            .or(tail.strip_prefix("<stderr>:"))?;
+        Some((&text[..at], rest))
+    })
+}
+
+/// Open MPI tags each piece of a line that it receives in pieces.
+fn without_inner_tags(mut rest: &str) -> Cow<'_, str> {
+    let mut text = String::new();
+    while let Some((before, after)) = split_at_tag(rest) {
+        text += before.rsplit_once('[').map_or(before, |(piece, _)| piece);
+        text.push(' ');
+        rest = after;
+    }
+    if text.is_empty() {
+        rest.into()
+    } else {
+        (text + rest).into()
+    }
+}
+
+/// What stands before "host:pid:thread [gpu]", where the host's name may touch a row's last cell.
+pub fn before_nccl_origin<'a>(text: &'a str, hosts: &HashSet<String>) -> &'a str {
+    let mut rest = text;
+    while let Some((before, word)) = rest.rsplit_once(' ') {
+        let mut parts = word.rsplitn(3, ':');
+        let numbered = parts.by_ref().take(2).all(log_row::is_whole);
+        if let (true, Some(cell_and_host)) = (numbered, parts.next()) {
+            if let Some(stamped) = before.strip_suffix(']') {
+                return stamped.rsplit_once('[').map_or("", |(before, _)| before);
+            }
+            return &text[..before.len() + 1 + cell_length(cell_and_host, hosts)];
+        }
+        rest = before;
+    }
+    ""
+}
+
+fn cell_length(cell_and_host: &str, hosts: &HashSet<String>) -> usize {
+    const WIDEST_CELL: usize = 12;
+    let is_host = |at: &usize| {
+        cell_and_host
+            .get(*at..)
+            .is_some_and(|name| hosts.contains(name))
+    };
+    if let Some(at) = (0..=WIDEST_CELL).find(is_host) {
+        return at;
+    }
+    // A host that no rank listed: take what a cell can be, which has no leading zero.
+    let mut words = ["N/A", "-1", "sum", "prod", "max", "min", "avg", "float"].into_iter();
+    match cell_and_host.as_bytes() {
+        [b'0'..=b'9', b'e', b'+' | b'-', b'0'..=b'9', b'0'..=b'9', ..] => 5,
+        [b'0', ..] => 1,
+        bytes => match words.find(|word| cell_and_host.starts_with(word)) {
+            Some(word) => word.len(),
+            None => bytes
+                .iter()
+                .take_while(|byte| byte.is_ascii_digit())
+                .count(),
+        },
+    }
+}

@@ -1,0 +1,107 @@
+use std::process::Command;
+
+use crate::fixtures::{Sweep, squeezed, tool};
+
+fn summary(sweep: &Sweep) -> String {
+    let outcome = tool("report -", &[], &sweep.log());
+    assert_eq!((outcome.code, &*outcome.stderr), (0, ""));
+    squeezed(outcome.stdout.lines().nth(1).unwrap())
+}
+
+#[test]
+fn the_summary_gives_latency_peak_half_peak_and_rise() {
+    // 20 us at 200 GB/s is 4 MB, which is where half the peak is reached.
+    let mut sweep = Sweep::default();
+    assert_eq!(
+        summary(&sweep),
+        "all_reduce float sum 2 28 20.00 199.26 1 GiB 4 MiB no ok"
+    );
+    sweep.rows.drain(..18);
+    sweep.rows.truncate(3);
+    assert_eq!(
+        summary(&sweep),
+        "all_reduce float sum 2 3 - 135.42 8 MiB <= 2 MiB yes ok"
+    );
+}
+
+#[test]
+fn one_rank_is_summarised_by_its_copy() {
+    let log = "# nThread 1 nGpus 1\n# Rank 0 Pid 1 on ash device 0 [0x00] GPU\n\
+        1000000 250000 float sum -1 10.00 100.00 0.00 0 0.25 4000.0 0.00 0\n";
+    let text = squeezed(&tool("report -", &[], log).stdout);
+    assert!(
+        text.contains("algbw 100.00") && text.contains("unfinished"),
+        "{text}"
+    );
+}
+
+#[test]
+fn mistakes_exit_6_and_name_the_cause() {
+    let log = Sweep::default().log();
+    let files = [
+        ("good", &*log),
+        ("empty", ""),
+        ("prose", "Dear vendor,\n"),
+        ("bad", "{\"results\": 3}"),
+    ];
+    let cases = [
+        ("report", "<FILE>"),
+        ("report absent", "cannot read absent: No such file"),
+        ("report .", "Is a directory"),
+        ("report good empty", "empty holds no results"),
+        ("report prose", "prose holds no results"),
+        ("report bad", "expected an object with a list of results"),
+        (
+            "report good --html no/page",
+            "cannot write no/page: No such file",
+        ),
+        (
+            "report good --csv /dev/full",
+            "cannot write /dev/full: No space left",
+        ),
+        ("compare - -", "only once"),
+        ("repot", "report"),
+    ];
+    for (arguments, cause) in cases {
+        let outcome = tool(arguments, &files, "");
+        assert!(
+            outcome.code == 6 && outcome.stderr.contains(cause),
+            "{arguments}: {outcome:?}"
+        );
+    }
+}
+
+#[test]
+fn help_and_completions_exit_0() {
+    for arguments in ["--help", "completions bash", "completions zsh"] {
+        let outcome = tool(arguments, &[], "");
+        assert!(
+            outcome.code == 0 && outcome.stdout.contains("compare"),
+            "{arguments}"
+        );
+    }
+}
+
+#[test]
+fn a_closed_pipe_leaves_the_verdict_in_the_exit_code() {
+    let folder = tempfile::tempdir().unwrap();
+    for (name, factor) in [("old", 1.0), ("new", 2.0)] {
+        let log = Sweep::default().scaled(|_, _| factor).log();
+        std::fs::write(folder.path().join(name), log.repeat(3)).unwrap();
+    }
+    for (arguments, expected) in [
+        ("report old", 0),
+        ("report old --csv -", 0),
+        ("compare old new", 8),
+    ] {
+        let (_, closed) = std::io::pipe().unwrap();
+        let mut command = Command::new(env!("CARGO_BIN_EXE_nccl-perf"));
+        let output = command
+            .args(arguments.split(' '))
+            .current_dir(&folder)
+            .stdout(closed)
+            .output()
+            .unwrap();
+        assert_eq!(output.status.code(), Some(expected), "{arguments}");
+    }
+}

@@ -1,0 +1,132 @@
+use nccl_perf::analysis::model::{Run, Status};
+
+use crate::fixtures::{Sweep, assert_reads_like, only_run, runs, tool};
+
+#[test]
+fn a_spreadsheet_may_have_saved_it() {
+    let csv = Sweep::default().csv();
+    let each_row = |change: fn(&str) -> String| {
+        csv.lines()
+            .map(|row| change(row) + "\n")
+            .collect::<String>()
+    };
+    let variants = [
+        format!(
+            "\u{feff}{}",
+            csv.replace('\n', "\r\n").replace("false", "FALSE")
+        ),
+        format!(
+            "sep=;\n{}",
+            csv.replace(',', ";")
+                .replace('.', ",")
+                .replace("false", "FALSCH")
+        ),
+        format!(
+            "Rack 4, \"before\n,,,\n{}Total,,,,\n",
+            csv.replace('\n', "\n,,,\n")
+        ),
+        csv.replace(',', "\t").to_uppercase(),
+        csv.replace(",1073741824,", ",1.07E+09,")
+            .replace(",1048576,", ",\"1,048,576\","),
+        each_row(|row| {
+            row.split(',')
+                .rev()
+                .map(|cell| format!("\"{cell}\","))
+                .collect()
+        }),
+    ];
+    for variant in variants {
+        assert_reads_like(variant, &csv);
+    }
+}
+
+#[test]
+fn only_the_planned_rows_make_it_finished() {
+    let csv = Sweep::default().csv();
+    assert_eq!(only_run(&csv).status(), Status::Passed);
+    assert_eq!(
+        only_run(csv.replace(",56\n", ",\n")).status(),
+        Status::Unfinished
+    );
+    for end in csv.find('\n').unwrap()..csv.len() - 1 {
+        assert!(
+            runs(&csv[..end]).iter().any(|run| !run.status().is_sound()),
+            "cut at {end}"
+        );
+    }
+}
+
+#[test]
+fn a_bad_cell_or_a_missing_column_is_named() {
+    let csv = Sweep::default().csv();
+    let run = only_run(csv.replacen(",16,4,", ",sixteen,4,", 1));
+    assert_eq!(run.status(), Status::Incomplete);
+    assert_eq!(
+        run.unreadable.named,
+        ["line 4: size \"sixteen\" is not a number"]
+    );
+    let outcome = tool("report -", &[], &csv.replace("busbw", "speed"));
+    assert_eq!(
+        (outcome.code, &*outcome.stderr),
+        (
+            6,
+            "error: cannot read stdin: the CSV has no column named busbw\n"
+        )
+    );
+}
+
+#[test]
+fn conversion_keeps_every_figure_and_every_verdict() {
+    let log = Sweep::default().log();
+    let logs = [
+        log.clone(),
+        log.replace("0 OK", "1 FAILED"),
+        log.replace("Avg", ""),
+        log.clone(),
+    ];
+    for count in [1, 4] {
+        let original = logs[..count].concat();
+        let (before, after) = (
+            runs(&original),
+            runs(tool("report - --csv -", &[], &original).stdout),
+        );
+        assert!(
+            before
+                .iter()
+                .map(Run::status)
+                .eq(after.iter().map(Run::status))
+        );
+        let figures = |runs: &[Run]| {
+            Vec::from_iter(
+                runs.iter()
+                    .flat_map(Run::points)
+                    .map(|point| (point.size, point.time_us, point.busbw)),
+            )
+        };
+        assert_eq!(figures(&before), figures(&after));
+    }
+}
+
+#[test]
+fn a_failed_run_without_rows_keeps_the_converted_file_from_passing() {
+    let logs = format!("ash: Test CUDA failure\n{}", Sweep::default().log());
+    let outcome = tool("report - --csv -", &[], &logs);
+    assert!(outcome.stderr.contains("Test CUDA failure"));
+    assert_eq!(only_run(outcome.stdout).status(), Status::Unfinished);
+}
+
+#[test]
+fn names_stay_text() {
+    let log = Sweep {
+        collective: "=1+1",
+        ..Sweep::default()
+    }
+    .log();
+    let csv = tool("report @x --csv -", &[("@x", &log)], "").stdout;
+    let row = csv.lines().nth(1).unwrap();
+    assert!(
+        row.starts_with("'=1+1,") && row.ends_with(",'@x,1,ok"),
+        "{row}"
+    );
+    assert_eq!(only_run(csv).collective, "=1+1");
+}

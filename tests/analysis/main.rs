@@ -1,0 +1,10 @@
+//! `nccl-perf report` and `nccl-perf compare`, on results that the tests make up.
+
+mod command_line;
+mod comparing;
+mod csv_files;
+mod fixtures;
+mod json_files;
+mod noise;
+mod pages;
+mod text_logs;
