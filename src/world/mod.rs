@@ -1,12 +1,37 @@
-//! Untimed coordination of the processes that make up one job.
+//! Untimed coordination of the processes that make up one job. `docs/multi-node.md` explains it.
 
-use std::sync::{Arc, Mutex};
+mod ancestry;
+mod arrival;
+mod background;
+mod calls;
+mod door;
+mod ending;
+mod forming;
+mod launcher;
+mod meeting;
+pub(crate) mod mpi;
+mod node;
+mod pulse;
+mod roll;
+mod system;
+mod tree;
+mod watchdog;
+mod wire;
+
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::failure::{Failure, Result};
+use self::background::Background;
+use self::launcher::{Launch, Variables};
+use self::meeting::Meeting;
+use self::node::Node;
+pub use self::pulse::{Phase, Pulse};
+use self::tree::Answers;
+use crate::failure::{Failure, Kind, Result};
 use crate::report::comment;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -24,35 +49,16 @@ pub struct Settings {
     pub ranks_per_thread: usize,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Phase {
-    Rendezvous,
-    OpeningDevices,
-    Connecting,
-    WarmUp,
-    Timing,
-    Checking,
-    Teardown,
-}
-
-/// One thread's sign of life, which the watchdog reads.
-#[derive(Debug, Default)]
-pub struct Pulse {}
-
-impl Pulse {
-    /// Every thread of every process enters the same phases in the same order.
-    pub fn enter(&self, _phase: Phase, _size: Option<usize>) {}
-
-    /// Progress within a phase; cheap enough for a timed loop.
-    pub fn beat(&self) {}
-}
-
-type Hook = Box<dyn Fn(&Failure) + Send + Sync>;
-
+/// The watchdog and the signal handlers last until this is dropped.
 pub struct World {
-    host: String,
-    pulse: Pulse,
-    hooks: Mutex<Vec<Hook>>,
+    node: Arc<Node>,
+    background: Background,
+    launch: Option<Launch>,
+    local_process: usize,
+    local_processes: usize,
+    /// Why MPI cannot start here, if it cannot.
+    mpi_host: Result<()>,
+    is_mpi_running: AtomicBool,
 }
 
 /// This machine's name, cut at the first dot.
@@ -63,61 +69,124 @@ pub fn host_name() -> String {
 
 /// This process's index as a launcher gives it, or `None` outside any launcher.
 pub fn launched_as() -> Option<usize> {
-    None
+    let launch = launcher::detect(&Variables::of_this_process(), ancestry::ancestors);
+    Some(launch.ok()??.process)
+}
+
+/// No lock here guards anything that a panic could leave half changed.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn encode(value: &impl Serialize) -> Result<Vec<u8>> {
+    postcard::to_stdvec(value)
+        .map_err(|error| Kind::Internal.because(format!("cannot encode a message: {error}")))
+}
+
+fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
+    postcard::from_bytes(bytes).map_err(|error| {
+        Kind::Internal.because(format!(
+            "cannot read another process's message: {error}\n\
+             Check that every host runs the same program with the same options."
+        ))
+    })
 }
 
 impl World {
-    pub fn join(_settings: &Settings) -> Result<Arc<Self>> {
-        Ok(Arc::new(Self {
-            host: host_name(),
-            pulse: Pulse::default(),
-            hooks: Mutex::default(),
-        }))
+    /// Called on the main thread, which is thread 0. An `Err` is this process's own to show.
+    pub fn join(settings: &Settings) -> Result<Arc<Self>> {
+        let variables = Variables::of_this_process();
+        let launch = match settings.standalone {
+            true => None,
+            false => launcher::detect(&variables, ancestry::ancestors)?,
+        };
+        let (process, processes) = launch.as_ref().map_or((0, 1), |l| (l.process, l.processes));
+        let node = Arc::new(Node::new(process, processes, settings));
+        let background = Background::start(&node).map_err(|error| {
+            Kind::Internal.because(format!("cannot start the watchdog: {error}"))
+        })?;
+        let mut world = Self {
+            node,
+            background,
+            mpi_host: mpi::check_host(launch.as_ref(), &variables),
+            is_mpi_running: AtomicBool::new(false),
+            launch,
+            local_process: 0,
+            local_processes: 1,
+        };
+        match &world.launch {
+            Some(launch) if processes > 1 => {
+                let (option, has_mpi) = (settings.rendezvous.as_deref(), world.mpi_host.is_ok());
+                let meeting = Meeting::choose(launch, &variables, option, has_mpi)?;
+                let welcome = world.form(meeting, &variables)?;
+                let given = launch.local_process;
+                let given = given.filter(|&given| given < welcome.local_processes);
+                world.local_process = given.unwrap_or(welcome.local_process);
+                world.local_processes = welcome.local_processes;
+            }
+            None if settings.rendezvous.is_some() && !settings.standalone => crate::fail!(
+                Usage,
+                "--rendezvous was given, but no launcher says how many processes there are\n\
+                 Start under mpirun, srun or torchrun, or set RANK and WORLD_SIZE."
+            ),
+            _ => world.node.has_formed.store(true, Relaxed),
+        }
+        Ok(Arc::new(world))
     }
 
     pub fn process(&self) -> usize {
-        0
+        self.node.process
     }
 
     pub fn processes(&self) -> usize {
-        1
+        self.node.processes
     }
 
-    /// This process's place among the job's processes on its host.
+    /// This process's place among the job's processes on its host, or `LOCAL_RANK` where given.
     pub fn local_process(&self) -> usize {
-        0
+        self.local_process
     }
 
     pub fn local_processes(&self) -> usize {
-        1
+        self.local_processes
     }
 
     pub fn host(&self) -> &str {
-        &self.host
+        &self.node.host
     }
 
     /// Whether a launcher started this process and `--standalone` was not given.
     pub fn is_launched(&self) -> bool {
-        false
+        self.launch.is_some()
     }
 
-    pub fn pulse(&self, _thread: usize) -> &Pulse {
-        &self.pulse
+    pub fn pulse(&self, thread: usize) -> &Pulse {
+        self.node.progress.pulse(thread)
     }
 
     /// Merges every process's value in process order, lets process 0 `conclude` from the total,
     /// and returns the conclusion everywhere. No process returns before all have called.
+    /// Among several processes an `Err` from `conclude` aborts the job, and nobody returns.
     pub fn fold<T, R>(
         &self,
         mine: T,
-        _merge: impl Fn(T, T) -> T,
+        merge: impl Fn(T, T) -> T,
         conclude: impl FnOnce(T) -> Result<R>,
     ) -> Result<R>
     where
         T: Serialize + DeserializeOwned,
         R: Serialize + DeserializeOwned,
     {
-        conclude(mine)
+        if self.is_alone() {
+            return conclude(mine);
+        }
+        self.exchange(encode(&mine), |values| {
+            let mut total = mine;
+            for value in &values[1..] {
+                total = merge(total, decode(value)?);
+            }
+            Ok(Answers::Same(encode(&conclude(total)?)?))
+        })
     }
 
     /// Gives process 0 every process's value, and each process its own of the answers.
@@ -126,33 +195,115 @@ impl World {
         T: Serialize + DeserializeOwned,
         R: Serialize + DeserializeOwned,
     {
-        Ok(answer(vec![mine])?.remove(0))
+        if self.is_alone() {
+            let own = answer(vec![mine])?.pop();
+            return own.ok_or_else(|| Kind::Internal.because("a deal had no answer"));
+        }
+        self.exchange(encode(&mine), |values| {
+            let values: Result<_> = values.into_iter().map(decode).collect();
+            let answers: Result<_> = answer(values?)?.iter().map(encode).collect();
+            Ok(Answers::Each(answers?))
+        })
+    }
+
+    fn is_alone(&self) -> bool {
+        self.halt_if_ending();
+        self.processes() == 1
+    }
+
+    fn exchange<R: DeserializeOwned>(
+        &self,
+        mine: Result<Vec<u8>>,
+        answer: impl FnOnce(Vec<&[u8]>) -> Result<Answers>,
+    ) -> Result<R> {
+        let (node, background) = (&self.node, &self.background);
+        let answered = node.progress.jointly(None, || {
+            let gathered = background.wait_for(tree::gather(node, mine?))?;
+            if node.process != 0 {
+                return background.wait_for(gathered.relay(node));
+            }
+            let answers = answer(gathered.in_order())?;
+            background.wait_for(gathered.answer(answers))
+        });
+        match answered.and_then(|bytes| decode(&bytes)) {
+            Ok(answer) => Ok(answer),
+            Err(failure) => self.end(failure),
+        }
+    }
+
+    /// Starts MPI unless it is running. It is left until needed, as it is slow to start and can
+    /// start only once in a launcher step. Called from thread 0, by every process.
+    pub fn start_mpi(&self) -> Result<()> {
+        self.mpi_host.clone()?;
+        if !self.is_mpi_running.load(Relaxed) {
+            let start = || mpi::start(self.process(), self.processes());
+            self.node.progress.jointly(Some("MPI_Init"), start)?;
+            self.is_mpi_running.store(true, Relaxed);
+        }
+        Ok(())
     }
 
     /// A barrier fast enough for a timed loop, if the job has one (MPI's); else does nothing
-    /// and returns false on every process. Called from thread 0 only.
+    /// and returns false on every process. Called from thread 0 only. The first call may start
+    /// MPI, so make one before timing.
     pub fn fast_barrier(&self) -> Result<bool> {
-        Ok(true)
+        if self.processes() == 1 {
+            return Ok(true);
+        }
+        if self.mpi_host.is_err() || self.node.has_left.load(Relaxed) {
+            return Ok(false);
+        }
+        self.start_mpi()?;
+        self.pulse(0).beat();
+        mpi::barrier().map(|()| true)
     }
 
-    /// Runs `hook` if the job is aborted, from whichever thread notices.
+    /// Runs `hook` if the job is aborted, on a thread of its own while the others may still run.
+    /// Hooks run in order on every process, and have 1.5 s between them at the least.
     pub fn on_abort(&self, hook: impl Fn(&Failure) + Send + Sync + 'static) {
-        if let Ok(mut hooks) = self.hooks.lock() {
-            hooks.push(Box::new(hook));
-        }
+        lock(&self.node.ending.hooks).push(Arc::new(hook));
     }
 
     /// Ends every process of the job, showing the first cause once.
-    pub fn abort(&self, failure: Failure) -> ! {
-        for hook in self.hooks.lock().iter().flat_map(|hooks| hooks.iter()) {
-            hook(&failure);
+    pub fn abort(&self, mut failure: Failure) -> ! {
+        if self.processes() > 1 {
+            failure.message += &format!("\nFirst seen by {}.", self.node.own_name());
         }
-        comment::announce(&self.host, &failure);
-        std::process::exit(failure.kind.exit_code().into())
+        self.end(failure)
+    }
+
+    fn end(&self, failure: Failure) -> ! {
+        self.node.ending.raise(failure.clone());
+        // The background thread exits the process long before this, unless it has itself died.
+        std::thread::sleep(ending::LONGEST_ENDING);
+        comment::announce(self.host(), &failure);
+        system::exit_at_once(failure.kind.exit_code())
+    }
+
+    /// Keeps the caller from carrying on, or exiting as if all were well, while the hooks run.
+    fn halt_if_ending(&self) {
+        if self.node.ending.has_begun() {
+            self.end(Kind::Internal.because("the job was aborted"));
+        }
     }
 
     /// Leaves the job in good order. Called from thread 0, by every process.
+    ///
+    /// From here a process may exit without ending the others, though a launcher kills them if
+    /// its code is not 0. [`Self::fold`] still works, so one last fold after process 0 has
+    /// printed keeps its output safe.
     pub fn leave(&self) -> Result<()> {
-        Ok(())
+        if self.is_mpi_running.swap(false, Relaxed) {
+            let progress = &self.node.progress;
+            progress.jointly(Some("MPI_Finalize"), mpi::finish)?;
+        }
+        self.node.has_left.store(true, Relaxed);
+        self.fold((), |(), ()| (), Ok)
+    }
+}
+
+impl Drop for World {
+    fn drop(&mut self) {
+        self.halt_if_ending();
     }
 }
