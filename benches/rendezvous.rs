@@ -24,7 +24,10 @@ fn main() -> Outcome {
     }
     let given = std::env::args().filter_map(|word| word.parse().ok());
     let sizes = Some(given.collect::<Vec<usize>>()).filter(|sizes| !sizes.is_empty());
-    println!("processes   join ms  us each   fold ms  us each   rank 0 KiB  open files");
+    println!("Rank 0's figures. Its wall times include running every other rank on this machine.");
+    println!(
+        "processes   join ms  us each  its CPU ms  us each   fold ms  us each  its CPU ms  us each  peak KiB  files"
+    );
     for processes in sizes.unwrap_or(JOB_SIZES.to_vec()) {
         run_job(processes)?;
     }
@@ -58,6 +61,28 @@ fn run_job(processes: usize) -> Outcome {
     Ok(())
 }
 
+struct Clocks {
+    wall: Instant,
+    processor: Duration,
+}
+
+impl Clocks {
+    fn now() -> Self {
+        let mut time = libc::timespec::default();
+        // SAFETY: `time` is a valid structure that outlives the call.
+        unsafe { libc::clock_gettime(libc::CLOCK_PROCESS_CPUTIME_ID, &mut time) };
+        Self {
+            wall: Instant::now(),
+            processor: Duration::new(time.tv_sec as u64, time.tv_nsec as u32),
+        }
+    }
+
+    /// Wall time, then this process's processor time.
+    fn elapsed(&self) -> [Duration; 2] {
+        [self.wall.elapsed(), Self::now().processor - self.processor]
+    }
+}
+
 fn simulate_a_rank() -> Outcome {
     let limit = libc::rlimit {
         rlim_cur: OPEN_FILES,
@@ -70,7 +95,7 @@ fn simulate_a_rank() -> Outcome {
     io::stdout().write_all(b"\n")?;
     io::stdin().read_to_end(&mut Vec::new())?;
 
-    let began = Instant::now();
+    let began = Clocks::now();
     let world = World::join(&Settings {
         startup_timeout: Some(Duration::from_secs(120)),
         ..Settings::default()
@@ -78,11 +103,11 @@ fn simulate_a_rank() -> Outcome {
     let (joining, processes) = (began.elapsed(), world.processes());
     let count = || world.fold(1, |left: usize, right| left + right, Ok);
     count()?;
-    let began = Instant::now();
+    let began = Clocks::now();
     for _ in 0..FOLDS {
         assert_eq!(count()?, processes);
     }
-    let folding = began.elapsed() / FOLDS;
+    let folding = began.elapsed().map(|time| time / FOLDS);
 
     if world.process() == 0 {
         let status = std::fs::read_to_string("/proc/self/status")?;
@@ -90,12 +115,12 @@ fn simulate_a_rank() -> Outcome {
         let peak = peak.unwrap_or_default().trim_end_matches("kB").trim();
         let files = std::fs::read_dir("/proc/self/fd")?.count();
         print!("{processes:9}");
-        for time in [joining, folding] {
+        for (time, width) in [joining, folding].concat().iter().zip([9, 11, 9, 11]) {
             let milliseconds = time.as_secs_f64() * 1e3;
             let each = milliseconds * 1e3 / processes as f64;
-            print!(" {milliseconds:9.2} {each:8.1}");
+            print!(" {milliseconds:width$.2} {each:8.1}");
         }
-        println!(" {peak:>12} {files:11}");
+        println!(" {peak:>9} {files:6}");
     }
     Ok(world.leave()?)
 }

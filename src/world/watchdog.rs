@@ -27,9 +27,10 @@ pub async fn watch(node: &Node) -> (Failure, Vec<Member>) {
     // The part of this process's idle time during which the job is known to have moved.
     let mut excused = Duration::ZERO;
     let mut has_noticed = false;
+    let mut last_idle = Duration::ZERO;
     loop {
         let status = node.progress.look();
-        if status.idle.is_zero() {
+        if status.idle < std::mem::replace(&mut last_idle, status.idle) {
             (excused, has_noticed) = (Duration::ZERO, false);
         }
         let (limit, option) = match status.furthest().phase.is_startup() {
