@@ -15,25 +15,16 @@ pub struct Typical {
     pub wrong: u64,
 }
 
-/// The value that `share` of the sorted values lie below.
-fn quantile(sorted: &[f64], share: f64) -> f64 {
-    let position = (sorted.len() - 1) as f64 * share;
-    let (below, above) = (
-        sorted[position.floor() as usize],
-        sorted[position.ceil() as usize],
-    );
-    below + (above - below) * position.fract()
-}
-
-fn sorted(values: impl IntoIterator<Item = f64>) -> Vec<f64> {
-    let mut values: Vec<_> = values.into_iter().collect();
-    values.sort_unstable_by(f64::total_cmp);
-    values
+/// The value that `share` of the values lie below. Selects, since a burn-in has too many to sort.
+fn quantile(values: &mut [f64], share: f64) -> Option<f64> {
+    let position = values.len().checked_sub(1)? as f64 * share;
+    let (_, &mut below, larger) = values.select_nth_unstable_by(position as usize, f64::total_cmp);
+    let above = larger.iter().copied().reduce(f64::min).unwrap_or(below);
+    Some(below + (above - below) * position.fract())
 }
 
 pub fn median(values: impl IntoIterator<Item = f64>) -> Option<f64> {
-    let values = sorted(values);
-    (!values.is_empty()).then(|| quantile(&values, 0.5))
+    quantile(&mut Vec::from_iter(values), 0.5)
 }
 
 /// Medians over the repeats of each size, smallest size first.
@@ -46,35 +37,34 @@ pub fn by_size<'a>(points: impl IntoIterator<Item = &'a Point>) -> Vec<Typical> 
 }
 
 fn typical(repeats: &[&Point]) -> Typical {
-    let times = sorted(repeats.iter().filter_map(|point| point.time_us));
-    let interval_us = match times.len() {
-        0 => None,
-        1 => repeats[0]
-            .detail
-            .as_ref()
-            .and_then(|detail| detail.interval_us),
-        count => {
-            // The notch of a box plot, which is close to a 95% interval of the median.
-            let reach =
-                1.57 * (quantile(&times, 0.75) - quantile(&times, 0.25)) / (count as f64).sqrt();
-            let middle = quantile(&times, 0.5);
-            Some((
-                (middle - reach).max(times[0]),
-                (middle + reach).min(times[count - 1]),
-            ))
-        }
+    let (mut times, mut algbws, mut busbws, mut wrong) = (vec![], vec![], vec![], 0u64);
+    // One pass, because the repeats lie far apart in memory.
+    for point in repeats {
+        times.extend(point.time_us);
+        algbws.push(point.algbw);
+        busbws.push(point.busbw);
+        wrong = wrong.saturating_add(point.wrong.unwrap_or(0));
+    }
+    let time_us = quantile(&mut times, 0.5);
+    let interval_us = match repeats {
+        [only] => only.detail.as_ref().and_then(|detail| detail.interval_us),
+        _ => time_us.and_then(|middle| notch(&mut times, middle)),
     };
     Typical {
         size: repeats[0].size,
-        time_us: (!times.is_empty()).then(|| quantile(&times, 0.5)),
-        algbw: median(repeats.iter().map(|point| point.algbw)).unwrap_or_default(),
-        busbw: median(repeats.iter().map(|point| point.busbw)).unwrap_or_default(),
+        time_us,
+        algbw: median(algbws).unwrap_or_default(),
+        busbw: median(busbws).unwrap_or_default(),
         interval_us,
-        wrong: repeats
-            .iter()
-            .filter_map(|point| point.wrong)
-            .fold(0, u64::saturating_add),
+        wrong,
     }
+}
+
+/// The notch of a box plot, which is close to a 95% interval of the median.
+fn notch(times: &mut [f64], middle: f64) -> Option<(f64, f64)> {
+    let between_quartiles = quantile(times, 0.75)? - quantile(times, 0.25)?;
+    let reach = 1.57 * between_quartiles / (times.len() as f64).sqrt();
+    Some(((middle - reach).max(0.0), middle + reach))
 }
 
 /// The faster placement at each size that moves data.

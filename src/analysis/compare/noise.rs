@@ -78,13 +78,12 @@ pub fn of_row(baseline: &Typical, new: &Typical) -> f64 {
 
 /// For a large row whose neighbours did not change with it.
 pub fn of_lone_row(baseline: &Typical, new: &Typical) -> f64 {
-    let stall = STALL_US / duration_us(baseline);
-    let stall = if new.interval_us.is_some() {
-        stall.min(STALL_CAP_OF_MEDIAN)
-    } else {
-        stall
-    };
-    of_row(baseline, new).max(stall)
+    let usual = of_row(baseline, new);
+    let stalled = usual + STALL_US / duration_us(baseline);
+    match new.interval_us {
+        Some(_) => stalled.min(STALL_CAP_OF_MEDIAN).max(usual),
+        None => stalled,
+    }
 }
 
 fn duration_us(typical: &Typical) -> f64 {

@@ -34,7 +34,10 @@ pub fn read(input: impl Read) -> io::Result<Vec<Run>> {
         let damage = match parser.deserialize_map(&mut document) {
             Ok(()) => None,
             Err(error) if error.is_eof() => Some("the file is cut short".into()),
-            Err(error) if error.is_io() || document.entries == 0 => return Err(error.into()),
+            Err(error) if error.is_io() => return Err(error.into()),
+            Err(error) if document.entries == 0 => {
+                return Err(io::Error::other(format!("the JSON is damaged: {error}")));
+            }
             Err(error) => Some(format!("the JSON is damaged: {error}")),
         };
         let last = damage.is_some() || parser.end().is_ok();
