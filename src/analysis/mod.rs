@@ -13,5 +13,6 @@ pub mod model;
 pub mod read;
 pub mod report;
 pub mod setup;
+mod status;
 pub mod summary;
 mod table;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::csv_row::Placement;
 use super::setup::Setup;
+pub use super::status::Status;
 
 /// Stands for the collective where a file does not name it.
 pub const UNKNOWN: &str = "unknown";
@@ -84,35 +85,6 @@ pub struct Unreadable {
     pub count: u64,
     /// Where the first few are, and why.
     pub named: Vec<String>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Status {
-    Passed,
-    /// Finished, but the data was never checked.
-    Unchecked,
-    /// Finished, but the file no longer holds all of it.
-    Incomplete,
-    Unfinished,
-    Failed,
-    WrongData,
-}
-
-impl Status {
-    pub fn word(self) -> &'static str {
-        match self {
-            Self::Passed => "ok",
-            Self::Unchecked => "unchecked",
-            Self::Incomplete => "incomplete",
-            Self::Unfinished => "unfinished",
-            Self::Failed => "failed",
-            Self::WrongData => "wrong data",
-        }
-    }
-
-    pub fn is_sound(self) -> bool {
-        matches!(self, Self::Passed | Self::Unchecked)
-    }
 }
 
 impl Detail {
@@ -200,51 +172,6 @@ impl Run {
     pub fn mean_busbw(&self) -> Option<f64> {
         let count = self.points().count();
         (count > 0).then(|| self.points().map(|point| point.busbw).sum::<f64>() / count as f64)
-    }
-
-    pub fn status(&self) -> Status {
-        match self.problems().first() {
-            Some((worst, _)) => *worst,
-            None if self.points().any(|point| point.wrong.is_some()) => Status::Passed,
-            None => Status::Unchecked,
-        }
-    }
-
-    /// Every reason why this is no pass, the gravest first.
-    pub fn problems(&self) -> Vec<(Status, String)> {
-        let mut problems = Vec::new();
-        match (self.wrong_elements(), self.failed_checks) {
-            (0, 0) => {}
-            (0, checks) => problems.push((Status::WrongData, counted(checks, "failed check"))),
-            (wrong, _) => problems.push((Status::WrongData, counted(wrong, "wrong element"))),
-        }
-        match &self.ending {
-            Ending::Failed(why) => problems.push((Status::Failed, why.clone())),
-            Ending::Unfinished(why) => problems.push((Status::Unfinished, why.clone())),
-            Ending::Finished => {}
-        }
-        if self.unreadable.count > 0 {
-            let rows = counted(self.unreadable.count, "unreadable row");
-            let named = self.unreadable.named.join("\n");
-            problems.push((Status::Incomplete, format!("{rows}\n{named}")));
-        }
-        if problems.is_empty() {
-            problems.extend(self.lost_rows().map(|why| (Status::Incomplete, why)));
-        }
-        problems
-    }
-
-    fn lost_rows(&self) -> Option<String> {
-        let Some(mean) = self.mean_busbw() else {
-            return Some("it has no rows".into());
-        };
-        let footer = self.footer_busbw?;
-        let rounding = 0.0051 + footer * 1e-4;
-        ((mean - footer).abs() > rounding).then(|| {
-            format!(
-                "rows are missing or altered: busbw averages {mean:.2}, the footer says {footer}"
-            )
-        })
     }
 }
 

@@ -120,6 +120,32 @@ fn repeated_runs_count_by_their_median() {
 }
 
 #[test]
+fn runs_on_other_hosts_are_no_repeats() {
+    let on = |host, factor| {
+        Sweep {
+            hosts: vec!["ash", host],
+            ..slowed(0..=u64::MAX, factor)
+        }
+        .log()
+    };
+    let baseline = on("elm", 1.0) + &on("oak", 1.0) + &on("yew", 1.0);
+    let outcome = compare(
+        &baseline,
+        &(on("yew", 2.0) + &on("elm", 1.0) + &on("oak", 1.0)),
+        "",
+    );
+    assert!(
+        outcome.code == 8 && outcome.stderr.contains("the baseline's run 3"),
+        "{outcome:?}"
+    );
+    assert!(
+        compare(&on("elm", 1.0), &baseline, "")
+            .stdout
+            .contains("want of a baseline: 2 new runs")
+    );
+}
+
+#[test]
 fn enqueue_times_give_way_to_the_rates() {
     let enqueue = |sweep: Sweep| sweep.log().replace(" time ", " cputime ");
     let same = compare(&Sweep::default().log(), &enqueue(Sweep::default()), "");
@@ -156,6 +182,11 @@ fn a_new_run_that_is_wrong_unfinished_or_partial_exits_7() {
         (&log, &*log.replace("0 OK", "1 FAILED"), "wrong data"),
         (&log, &log[..log.find("# Out").unwrap()], "unfinished"),
         (&log, &log[..100], "unfinished"),
+        (
+            &log,
+            &log.replacen("  0\n", "  5\n", 1),
+            "5 wrong elements, first in float sum at 8 B",
+        ),
         (&log, &shorter, "missing at 8 sizes (8 MiB to 1 GiB)"),
         (
             &two,

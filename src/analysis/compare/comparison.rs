@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::judge::{Judged, Verdict};
-use super::pairing;
+use super::pairing::{self, Pairs};
 use crate::analysis::curve::Rate;
 use crate::analysis::model::{Run, Status, UNKNOWN, counted, grouped};
 use crate::analysis::summary;
@@ -33,6 +33,7 @@ pub struct Comparison<'a> {
     /// Name, the baseline's value and the new run's.
     pub differences: Vec<[String; 3]>,
     conflicts: Vec<String>,
+    new_runs_left_over: usize,
 }
 
 fn distinct<T: Clone + Eq + std::hash::Hash>(items: Vec<T>) -> Vec<T> {
@@ -45,7 +46,12 @@ fn distinct<T: Clone + Eq + std::hash::Hash>(items: Vec<T>) -> Vec<T> {
 impl<'a> Comparison<'a> {
     pub fn new(baseline: &'a [Run], new: &'a [Run], rules: Rules) -> Self {
         let (mut curves, mut differences, mut conflicts) = (Vec::new(), Vec::new(), Vec::new());
-        for (old, partner) in pairing::pair(baseline, new) {
+        let Pairs {
+            pairs,
+            new_runs_left_over,
+        } = pairing::pair(baseline, new);
+        let names_repeat = grouped(&pairs, |(old, _)| &old.first().collective).len() < pairs.len();
+        for (old, partner) in pairs {
             let run = old.first();
             let mut new_curves = HashMap::new();
             if let Some(partner) = &partner {
@@ -57,13 +63,11 @@ impl<'a> Comparison<'a> {
                 .setup
                 .ranks
                 .map(|ranks| format!(", {}", counted(ranks, "rank")));
+            let place = names_repeat.then(|| format!(", the baseline's run {}", run.number));
+            let particulars: String = ranks.into_iter().chain(place).collect();
             let rate = Rate::of(run);
             curves.extend(old.curves().into_iter().map(|(case, old)| Curve {
-                title: format!(
-                    "{} {case}{}",
-                    run.collective,
-                    ranks.as_deref().unwrap_or_default()
-                ),
+                title: format!("{} {case}{particulars}", run.collective),
                 rate,
                 judged: Judged::new(
                     old,
@@ -79,6 +83,7 @@ impl<'a> Comparison<'a> {
             curves,
             differences: distinct(differences),
             conflicts: distinct(conflicts),
+            new_runs_left_over,
         }
     }
 
@@ -101,6 +106,10 @@ impl<'a> Comparison<'a> {
                 "Not judged, for want of a usable time: {}.",
                 counted(count, "row")
             )),
+        }
+        if self.new_runs_left_over > 0 {
+            let runs = counted(self.new_runs_left_over, "new run");
+            warnings.push(format!("Not compared, for want of a baseline: {runs}."));
         }
         if self.new.iter().any(|run| run.status() == Status::Unchecked) {
             warnings.push("The new run did not check its data.".into());

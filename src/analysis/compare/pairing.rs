@@ -6,7 +6,7 @@ use crate::analysis::curve::{self, Typical};
 use crate::analysis::model::{Case, Run, Series, UNKNOWN, grouped};
 use crate::analysis::setup::Setup;
 
-/// Runs of one file that repeat the same collective on the same kind of set-up.
+/// Runs of one file that repeat the same collective on the same hosts and kind of set-up.
 pub struct Repeats<'a>(Vec<&'a Run>);
 
 impl<'a> Repeats<'a> {
@@ -30,12 +30,17 @@ impl<'a> Repeats<'a> {
     }
 }
 
-fn repeats(runs: &[Run]) -> Vec<Repeats<'_>> {
+fn repeats<'a>(runs: &'a [Run]) -> Vec<Repeats<'a>> {
     let with_rows = runs.iter().filter(|run| !run.series.is_empty());
     // Unnamed runs may be different collectives, so they stay apart and pair up in order.
-    let key = |run: &&Run| {
+    let key = |run: &&'a Run| {
         let place = (run.collective == UNKNOWN).then_some(run.number);
-        (run.collective.clone(), place, run.setup.essentials())
+        (
+            run.collective.clone(),
+            place,
+            run.setup.essentials(),
+            run.setup.hosts(),
+        )
     };
     grouped(with_rows, key).into_iter().map(Repeats).collect()
 }
@@ -52,9 +57,15 @@ pub fn conflicts(baseline: &Setup, new: &Setup) -> Vec<String> {
     conflicts.collect()
 }
 
-/// Each of the baseline's collectives with the new file's, where it has one. A file may hold a
-/// collective on several set-ups, so like goes with like before the rest pair up in order.
-pub fn pair<'a>(baseline: &'a [Run], new: &'a [Run]) -> Vec<(Repeats<'a>, Option<Repeats<'a>>)> {
+pub struct Pairs<'a> {
+    /// Each of the baseline's collectives, with the new file's where it has one.
+    pub pairs: Vec<(Repeats<'a>, Option<Repeats<'a>>)>,
+    pub new_runs_left_over: usize,
+}
+
+/// A file may hold a collective on several set-ups, so like goes with like before the rest pair
+/// up in order.
+pub fn pair<'a>(baseline: &'a [Run], new: &'a [Run]) -> Pairs<'a> {
     let mut unpaired = HashMap::<_, VecDeque<_>>::new();
     for repeats in repeats(new) {
         unpaired
@@ -66,19 +77,31 @@ pub fn pair<'a>(baseline: &'a [Run], new: &'a [Run]) -> Vec<(Repeats<'a>, Option
         .into_iter()
         .map(|old| (old, None))
         .collect();
-    for only_alike in [true, false] {
+    let likenesses: [fn(&Setup, &Setup) -> bool; 3] = [
+        |old, new| {
+            old.devices
+                .iter()
+                .map(|device| &device.host)
+                .eq(new.devices.iter().map(|device| &device.host))
+                && conflicts(old, new).is_empty()
+        },
+        |old, new| conflicts(old, new).is_empty(),
+        |_, _| true,
+    ];
+    for alike in likenesses {
         for (old, partner) in pairs.iter_mut().filter(|(_, partner)| partner.is_none()) {
             let Some(candidates) = unpaired.get_mut(&old.first().collective) else {
                 continue;
             };
-            let suits = |new: &Repeats| {
-                !only_alike || conflicts(&old.first().setup, &new.first().setup).is_empty()
-            };
-            *partner = candidates
+            let found = candidates
                 .iter()
-                .position(suits)
-                .and_then(|index| candidates.remove(index));
+                .position(|new| alike(&old.first().setup, &new.first().setup));
+            *partner = found.and_then(|index| candidates.remove(index));
         }
     }
-    pairs
+    let left_over = unpaired.values().flatten().map(|repeats| repeats.0.len());
+    Pairs {
+        pairs,
+        new_runs_left_over: left_over.sum(),
+    }
 }

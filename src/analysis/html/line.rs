@@ -1,6 +1,6 @@
 //! The lines of a chart, and their legend.
 
-use super::page::escaped;
+use super::page::{escaped, folded};
 use crate::analysis::curve::{Rate, Typical};
 
 /// As many as `style.css` defines.
@@ -94,5 +94,11 @@ pub fn legend(lines: &[Line]) -> String {
     {
         entries += "<li><b></b>wrong data</li>";
     }
-    format!("<ul class=\"legend\">{entries}</ul>")
+    let list = format!("<ul class=\"legend\">{entries}</ul>");
+    // Colours repeat by then, so the values under the pointer say more.
+    if lines.len() > 2 * COLOURS {
+        folded("Legend", false, &list)
+    } else {
+        list
+    }
 }

@@ -157,7 +157,7 @@ fn collective(runs: &[(&Run, String)]) -> String {
         }
         if curves.len() <= MAX_TABLES {
             tables += &folded(
-                &format!("Table: {label}"),
+                &format!("Table of {label}"),
                 false,
                 &page::plain_table(&values(&placements)),
             );

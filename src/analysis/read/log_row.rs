@@ -103,7 +103,10 @@ pub fn is_whole(word: &str) -> bool {
 }
 
 pub fn is_cell(word: &str) -> bool {
-    word == "N/A" || word.parse::<f64>().is_ok()
+    match word.as_bytes() {
+        [b'0'..=b'9' | b'-', ..] => word.parse::<f64>().is_ok(),
+        _ => matches!(word, "N/A" | "nan" | "inf"),
+    }
 }
 
 fn is_type(word: &str) -> bool {
