@@ -12,6 +12,8 @@ pub mod report;
 
 pub mod requested_file;
 
+pub mod scan;
+
 pub mod tool;
 
 pub mod units;

@@ -1,3 +1,4 @@
 //! `nccl-perf explain`, `doctor` and `scan`.
 
 mod messages;
+mod simulations;

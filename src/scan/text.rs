@@ -1,0 +1,133 @@
+//! A scan's result as text.
+
+use super::members::{By, Member};
+use super::verdict::{Report, Symptom, Verdict};
+
+/// The JSON has the rest.
+const MAX_LISTED: usize = 20;
+
+impl Member {
+    pub fn description(&self) -> String {
+        match (self.rail, self.gpus.as_slice()) {
+            (Some(_), [gpu]) => format!("{} on {}, GPU {gpu}", self.name, self.host),
+            (Some(_), _) => format!("{} on {}", self.name, self.host),
+            (None, _) => {
+                let ranks: Vec<_> = self.ranks.iter().map(usize::to_string).collect();
+                format!("{} (ranks {})", self.name, ranks.join(","))
+            }
+        }
+    }
+}
+
+impl Symptom {
+    pub fn description(&self) -> String {
+        let mut text = self.fault.words().to_owned();
+        text += &format!(" in {} of {} tests", self.failed_tests, self.tests);
+        match (&self.detail, self.busbw.zip(self.percent_below_peers)) {
+            (Some(detail), _) => text + ": " + detail,
+            (None, Some((busbw, below))) => {
+                format!("{text}: {busbw:.2} GB/s, {below:.0}% below its peers")
+            }
+            (None, None) => text,
+        }
+    }
+}
+
+/// Hosts name themselves, so a name may hold anything.
+fn shell_word(text: &str) -> String {
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_.,".contains(c);
+    match text.chars().all(is_plain) {
+        true => text.to_owned(),
+        false => format!("'{}'", text.replace('\'', r"'\''")),
+    }
+}
+
+fn shortened(mut lines: Vec<String>) -> Vec<String> {
+    if lines.len() > MAX_LISTED {
+        let more = format!("and {} more, which --json lists", lines.len() - MAX_LISTED);
+        lines.splice(MAX_LISTED.., [more]);
+    }
+    lines
+}
+
+impl Report {
+    pub fn noun(&self) -> &'static str {
+        if self.by == By::Node { "node" } else { "rank" }
+    }
+
+    pub fn headline(&self) -> String {
+        let (noun, count) = (self.noun(), self.members.len());
+        match self.verdict {
+            Verdict::Healthy => format!(
+                "healthy: all {count} {noun}s gave right data, within {:.0}% of their peers' speed",
+                self.tolerance_percent
+            ),
+            Verdict::Faulty => {
+                let counts = [
+                    (self.suspects.len(), format!("suspect {noun}")),
+                    (self.bad_rails.len(), "bad rail".into()),
+                    (self.bad_links.len(), "bad link".into()),
+                ];
+                let found = counts.iter().filter(|(count, _)| *count > 0);
+                let plural = |count| if count == 1 { "" } else { "s" };
+                let found: Vec<_> = found.map(|(n, what)| format!("{n} {what}{}", plural(*n))).collect();
+                format!("faulty: {} among {count} {noun}s", found.join(", "))
+            }
+            Verdict::Inconclusive if self.has_problem() => format!(
+                "inconclusive: {} of {count} {noun}s had too few partners known to be good",
+                self.unresolved.len()
+            ),
+            Verdict::Inconclusive => {
+                "inconclusive: the one pair gave right data, but has no peers to compare its speed with".into()
+            }
+        }
+    }
+
+    /// Titled lists, of which any may be empty.
+    pub fn sections(&self) -> [(&'static str, Vec<String>); 5] {
+        let name = |member: usize| self.members[member].description();
+        let suspects = self.suspects.iter();
+        let suspects = suspects.map(|s| format!("{}: {}", name(s.member), s.symptom.description()));
+        let rails = self.bad_rails.iter();
+        let rails = rails.map(|rail| format!("rail {rail}: no pair passed, unlike on other rails"));
+        let links = self.bad_links.iter().map(|link| {
+            let [a, b] = link.members.map(name);
+            format!("{a} with {b}: {}", link.symptom.description())
+        });
+        let exclude = format!("--exclude={}", shell_word(&self.exclude.join(",")));
+        let exclude = self.exclude.first().map(|_| exclude);
+        let unresolved = self.unresolved.iter().map(|&member| name(member));
+        [
+            ("Suspects", suspects.collect()),
+            ("Bad rails", rails.collect()),
+            ("Bad links", shortened(links.collect())),
+            (
+                "Neither cleared nor blamed",
+                shortened(unresolved.collect()),
+            ),
+            ("For Slurm", exclude.into_iter().collect()),
+        ]
+    }
+
+    pub fn stage_lines(&self) -> impl Iterator<Item = String> {
+        self.stages.iter().map(|stage| {
+            let (links, tests, rounds) = (stage.links, stage.tests.len(), stage.rounds);
+            let speed = match stage.peer_busbw {
+                Some(busbw) => format!("a good pair reaches {busbw:.2} GB/s"),
+                None => "no pair worked".into(),
+            };
+            format!("Links {links}: {speed} (tests: {tests}, rounds: {rounds})")
+        })
+    }
+
+    pub fn text(&self) -> String {
+        let mut text: String = self.stage_lines().map(|line| line + "\n").collect();
+        for (title, entries) in self.sections().iter().filter(|s| !s.1.is_empty()) {
+            text += &format!("\n{title}:\n");
+            for entry in entries {
+                text += &format!("  {}\n", entry.replace('\n', "\n    "));
+            }
+        }
+        text + &format!("\nVerdict: {}\n", self.headline())
+    }
+}
