@@ -192,3 +192,16 @@ fn gpus_bridged_in_twos_are_not_blamed_for_their_other_links() {
     let report = scan(&layout, false, |[a, b]| exactly(a / 2 != b / 2));
     assert!(report.suspects.is_empty() && !report.bad_links.is_empty());
 }
+
+#[test]
+fn a_hosts_name_stays_text_in_the_page_and_in_the_exclude_list() {
+    let seat = |host: &str| Seat {
+        host: host.into(),
+        gpu: None,
+    };
+    let layout = Layout::new(&["a", "b", "c", "<i>'$x"].map(seat), None, false).unwrap();
+    let report = scan(&layout, false, |pair| exactly(pair.contains(&3)));
+    assert!(report.text().contains(r"--exclude='<i>'\''$x'"));
+    let page = report.page();
+    assert!(page.contains("a with &lt;i&gt;&#39;$x: 80.00 GB/s") && !page.contains("<i>'"));
+}

@@ -5,7 +5,7 @@ mod chart;
 mod comparison;
 mod line;
 mod machine;
-mod page;
+pub(crate) mod page;
 mod report;
 
 pub use comparison::comparison;
