@@ -2,6 +2,10 @@
 
 pub mod analysis;
 
+pub mod child;
+
+pub mod doctor;
+
 pub mod explain;
 
 pub mod failure;

@@ -1,4 +1,6 @@
 //! `nccl-perf explain`, `doctor` and `scan`.
 
+mod checks;
+mod machines;
 mod messages;
 mod simulations;

@@ -1,0 +1,207 @@
+//! A description of one machine as one process sees it. Every check is a function of this alone.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+/// The answer of a probe, or how its process crashed or hung.
+pub type Probed<T> = Result<T, String>;
+
+#[derive(Clone, Debug, Default)]
+pub struct Machine {
+    pub system: System,
+    /// `libcuda.so.1`, which programs load; `None` if there is none.
+    pub cuda: Option<Probed<Cuda>>,
+    /// A stub under the name `libcuda.so`, which some libraries load instead.
+    pub linker_stub: Option<PathBuf>,
+    pub nvml: Option<Probed<Nvml>>,
+    pub toolkit: Option<Toolkit>,
+    /// In search order, so the first is the one that loads.
+    pub nccl: Vec<Nccl>,
+    /// `None` if another process on this host runs it, or nothing can.
+    pub trial: Option<Trial>,
+    pub mpi: Option<Probed<Package>>,
+    pub ucx: Option<Probed<Package>>,
+    pub ucc: Option<Probed<Package>>,
+    /// The NVIDIA GPUs that OpenCL sees.
+    pub opencl: Option<Probed<usize>>,
+    pub has_verbs: bool,
+    /// `NCCL_*` and `CUDA_*` settings from the environment and NCCL's configuration files.
+    pub settings: BTreeMap<String, String>,
+    /// Under a launcher, this process's place on its host.
+    pub local_process: Option<usize>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct System {
+    /// NVIDIA GPUs on the PCI bus, by address.
+    pub gpus: BTreeMap<String, PciDevice>,
+    pub nvswitches: usize,
+    pub has_driver_node: bool,
+    /// The first line of `/proc/driver/nvidia/version`.
+    pub kernel_module: Option<String>,
+    pub kernel: Option<(u32, u32)>,
+    pub is_virtual: bool,
+    pub ports: Vec<Port>,
+    pub has_rdma_nodes: bool,
+    pub has_peermem: bool,
+    pub shm_free: Option<u64>,
+    /// `None` is unlimited.
+    pub memlock: Option<u64>,
+    pub allowed_cpus: BTreeSet<usize>,
+    pub online_cpus: usize,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct PciDevice {
+    pub local_cpus: BTreeSet<usize>,
+    pub is_translated: bool,
+    /// The bridges above it whose ACS redirects peer traffic; `None` if they cannot be read.
+    pub redirecting_bridges: Option<Vec<String>>,
+    /// Gigatransfers a second and lanes: as they are, and as they could be.
+    pub link: Option<[(f64, u32); 2]>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Port {
+    pub device: String,
+    pub number: u32,
+    /// As the kernel spells it: `ACTIVE`, `DOWN`, `INIT`.
+    pub state: String,
+    pub gigabits: f64,
+    pub link_layer: String,
+    pub pci: PciDevice,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Cuda {
+    pub path: PathBuf,
+    pub is_stub: bool,
+    /// 12040 for 12.4.
+    pub version: u32,
+    /// The name and text of `cuInit`'s error.
+    pub error: Option<String>,
+    pub gpus: Vec<CudaGpu>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct CudaGpu {
+    pub name: String,
+    pub address: String,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Nvml {
+    pub driver: String,
+    pub gpus: Vec<Gpu>,
+    /// Why GPUs that NVML counts could not be opened.
+    pub lost: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Gpu {
+    pub name: String,
+    pub address: String,
+    pub capability: (u32, u32),
+    pub is_partitioned: bool,
+    pub uncorrected_errors: u64,
+    /// The best generation that GPU and slot share. An idle GPU drops below it to save power.
+    pub pcie_generation: Option<u32>,
+    /// As they are, and as they could be.
+    pub pcie_lanes: Option<(u32, u32)>,
+    /// For each active NVLink, the GPU at its far end, or `None` for a switch.
+    pub nvlinks: Vec<Option<String>>,
+    /// The GPUs whose memory it cannot reach.
+    pub unreachable: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Toolkit {
+    pub nvcc: PathBuf,
+    pub is_on_path: bool,
+    pub version: Option<(u32, u32)>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Nccl {
+    pub path: PathBuf,
+    /// 22803 for 2.28.3; 10000 for any 1.x, which cannot tell its version.
+    pub version: Probed<u32>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Trial {
+    pub gpus: usize,
+    /// How it ended, if badly.
+    pub failure: Option<String>,
+    pub log: String,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Package {
+    pub name: String,
+    pub path: PathBuf,
+    pub is_cuda_aware: Option<bool>,
+}
+
+/// A PCI address as sysfs writes it, from CUDA's, NVML's or nccl-tests' form.
+pub fn pci_address(text: &str) -> String {
+    let text = text.to_ascii_lowercase();
+    let (domain, rest) = text.split_once(':').unwrap_or_default();
+    let function = if rest.contains('.') { "" } else { ".0" };
+    format!("{:0>4}:{rest}{function}", domain.trim_start_matches('0'))
+}
+
+impl Port {
+    pub fn name(&self) -> String {
+        format!("{}:{}", self.device, self.number)
+    }
+
+    pub fn is_active(&self) -> bool {
+        self.state == "ACTIVE"
+    }
+}
+
+impl Gpu {
+    /// Grace systems join the GPU to the CPU by NVLink-C2C, so its PCIe link carries no data.
+    pub fn bypasses_pcie(&self) -> bool {
+        let names = ["GH200", "GB200", "GB300", "GB10"];
+        names.iter().any(|name| self.name.contains(name))
+    }
+}
+
+impl Machine {
+    pub fn working_cuda(&self) -> Option<&Cuda> {
+        let cuda = self.cuda.as_ref()?.as_ref().ok()?;
+        (!cuda.is_stub && cuda.error.is_none()).then_some(cuda)
+    }
+
+    /// The GPUs that this process can use.
+    pub fn visible_gpus(&self) -> &[CudaGpu] {
+        self.working_cuda().map_or(&[], |cuda| &cuda.gpus)
+    }
+
+    /// The GPUs that NVML describes, which `CUDA_VISIBLE_DEVICES` does not hide.
+    pub fn gpus(&self) -> &[Gpu] {
+        self.nvml
+            .iter()
+            .flatten()
+            .next()
+            .map_or(&[], |nvml| &nvml.gpus)
+    }
+
+    /// Whether there is any sign of an NVIDIA GPU, working or not.
+    pub fn has_gpu(&self) -> bool {
+        let is_listed = !self.visible_gpus().is_empty() || !self.gpus().is_empty();
+        is_listed || !self.system.gpus.is_empty() || self.system.has_driver_node
+    }
+
+    pub fn active_ports(&self) -> impl Iterator<Item = &Port> {
+        self.system.ports.iter().filter(|port| port.is_active())
+    }
+
+    pub fn setting(&self, name: &str) -> Option<&str> {
+        self.settings.get(name).map(String::as_str)
+    }
+}

@@ -1,0 +1,8 @@
+//! A read-only check of a machine: `survey` describes it, and `checks` judge the description.
+
+pub mod ceiling;
+pub mod checks;
+pub mod machine;
+pub mod summary;
+pub mod survey;
+pub mod transport;

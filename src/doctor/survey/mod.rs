@@ -1,0 +1,84 @@
+//! Builds the description of the real machine.
+
+mod libraries;
+mod nvml;
+pub mod probe;
+mod programs;
+mod settings;
+mod system;
+
+use std::path::{Path, PathBuf};
+use std::thread;
+use std::time::Duration;
+
+use super::machine::{Cuda, Machine, Nccl, Package, Probed, System};
+use probe::{Question, ask};
+
+/// Everything but the NCCL trial. The probes run side by side, each within `allowed`.
+pub fn machine(nccl: &[PathBuf], allowed: Duration) -> Machine {
+    let mut machine = Machine {
+        system: System::read(Path::new("/")),
+        settings: settings::read(),
+        nccl: nccl
+            .iter()
+            .map(|path| Nccl {
+                path: path.clone(),
+                version: Ok(0),
+            })
+            .collect(),
+        ..Machine::default()
+    };
+    thread::scope(|scope| {
+        scope.spawn(|| machine.cuda = ask(Question::Cuda, "libcuda.so.1", allowed));
+        scope.spawn(|| machine.linker_stub = linker_stub(allowed));
+        scope.spawn(|| machine.nvml = ask(Question::Nvml, ".", allowed));
+        scope.spawn(|| machine.opencl = ask(Question::Opencl, "libOpenCL.so.1", allowed));
+        scope.spawn(|| machine.toolkit = programs::toolkit(allowed));
+        scope.spawn(|| machine.mpi = programs::mpi(allowed));
+        scope.spawn(|| machine.ucx = framework(Question::Ucx, "ucx_info", "libucp.so.0", allowed));
+        scope.spawn(|| machine.ucc = framework(Question::Ucc, "ucc_info", "libucc.so.1", allowed));
+        scope.spawn(|| {
+            machine.has_verbs = ask::<()>(Question::Loads, "libibverbs.so.1", allowed).is_some()
+        });
+        for library in &mut machine.nccl {
+            scope.spawn(move || {
+                let answer = ask(Question::Nccl, &library.path, allowed);
+                library.version = answer.unwrap_or(Err("it is gone".into()));
+            });
+        }
+    });
+    machine
+}
+
+fn linker_stub(allowed: Duration) -> Option<PathBuf> {
+    let cuda: Cuda = ask(Question::Cuda, "libcuda.so", allowed)?.ok()?;
+    cuda.is_stub.then_some(cuda.path)
+}
+
+/// The installation whose tool is on the path, else the one that the loader finds.
+fn framework(
+    question: Question,
+    tool: &str,
+    library: &str,
+    allowed: Duration,
+) -> Option<Probed<Package>> {
+    let beside = programs::on_path(tool)
+        .and_then(|tool| Some(tool.parent()?.parent()?.join("lib").join(library)));
+    ask(
+        question,
+        beside
+            .filter(|path| path.exists())
+            .unwrap_or(library.into()),
+        allowed,
+    )
+}
+
+/// As much as the ceiling needs, for a process that already has the driver running.
+pub fn links_only() -> Machine {
+    Machine {
+        system: System::read(Path::new("/")),
+        nvml: nvml::read(),
+        settings: settings::read(),
+        ..Machine::default()
+    }
+}

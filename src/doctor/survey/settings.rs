@@ -1,0 +1,27 @@
+//! The settings that NCCL would see.
+
+use std::collections::BTreeMap;
+use std::env;
+use std::path::{Path, PathBuf};
+
+/// The environment wins over the user's file, and that over the system's.
+pub fn read() -> BTreeMap<String, String> {
+    let home = env::home_dir().map(|home| home.join(".nccl.conf"));
+    let own = env::var_os("NCCL_CONF_FILE").map(PathBuf::from).or(home);
+    let files = [Some(Path::new("/etc/nccl.conf")), own.as_deref()];
+    let mut settings = BTreeMap::new();
+    for file in files.into_iter().flatten().filter(|file| file.is_file()) {
+        let text = std::fs::read_to_string(file).unwrap_or_default();
+        let lines = text.lines().filter_map(|line| line.split_once('='));
+        settings.extend(lines.map(|(name, value)| (name.to_owned(), value.to_owned())));
+    }
+    let variables = env::vars_os()
+        .map(|pair| <[_; 2]>::from(pair).map(|text| text.to_string_lossy().into_owned()));
+    settings.extend(variables.map(<(_, _)>::from));
+    settings.retain(|name, _| is_tuning(name));
+    settings
+}
+
+fn is_tuning(name: &str) -> bool {
+    name.starts_with("NCCL_")
+}
