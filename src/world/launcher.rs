@@ -11,6 +11,9 @@ pub const MOST_PROCESSES: usize = 1 << 20;
 /// Slurm numbers its batch, external and interactive steps from here; each is one process.
 const FIRST_PSEUDO_STEP: u64 = 0xffff_fff0;
 
+/// Set by launchers that do not say how many processes there are in a way known here.
+pub const UNKNOWN_LAUNCHERS: [&str; 3] = ["PMIX_RANK", "PMI_ID", "MV2_COMM_WORLD_RANK"];
+
 const WAY_OUT: &str = "If this shell merely inherited the variable, pass --standalone.";
 
 #[derive(Clone, Debug, Default)]
@@ -74,7 +77,7 @@ pub enum Launcher {
 }
 
 impl Launcher {
-    const ALL: [Self; 6] = [
+    pub const ALL: [Self; 6] = [
         Self::OpenMpi,
         Self::Hydra,
         Self::Torchrun,
@@ -95,7 +98,7 @@ impl Launcher {
     }
 
     /// The variables that hold this process's index and the number of processes.
-    fn place(self) -> [&'static str; 2] {
+    pub fn place(self) -> [&'static str; 2] {
         match self {
             Self::OpenMpi => ["OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"],
             Self::Hydra | Self::Pmi => ["PMI_RANK", "PMI_SIZE"],
@@ -224,7 +227,7 @@ fn refuse_half_a_launch(variables: &Variables) -> Result<()> {
             fail!(Usage, "{count} is set but {index} is not\n{WAY_OUT}");
         }
     }
-    for index in ["PMIX_RANK", "PMI_ID", "MV2_COMM_WORLD_RANK"] {
+    for index in UNKNOWN_LAUNCHERS {
         if variables.has(index) {
             fail!(
                 Usage,

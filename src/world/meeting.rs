@@ -14,7 +14,7 @@ const SPARE_PORTS: usize = 8;
 const OWN_PORTS: std::ops::Range<u64> = 20_000..29_000;
 
 /// Tells apart jobs that their launcher does not.
-const JOB_VARIABLE: &str = "NCCL_PERF_JOB_ID";
+pub const JOB_VARIABLE: &str = "NCCL_PERF_JOB_ID";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Place {

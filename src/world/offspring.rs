@@ -1,0 +1,72 @@
+//! Lets some of a job's processes start children that form a smaller job of their own.
+
+use std::net::IpAddr;
+use std::process::Command;
+
+use super::launcher::{Launcher, UNKNOWN_LAUNCHERS};
+use super::meeting::JOB_VARIABLE;
+use super::wire::Address;
+use super::{World, lock, system};
+use crate::failure::Result;
+
+/// What all of a job's processes know about where to start children.
+#[derive(serde::Serialize, serde::Deserialize)]
+pub struct Nursery {
+    /// Tells these children from those of other jobs.
+    id: u64,
+    /// Where the others reach each process; `None` on the host of process 0.
+    addresses: Vec<Option<IpAddr>>,
+}
+
+impl World {
+    /// Called by every process.
+    pub fn nursery(&self) -> Result<Nursery> {
+        let conclude = |()| {
+            let mut addresses = vec![None; self.processes()];
+            for member in &lock(&self.node.roster).members {
+                if let Address::Tcp(address) = member.address {
+                    addresses[member.process] =
+                        Some(address.ip()).filter(|ip| !ip.is_unspecified());
+                }
+            }
+            let id = system::random();
+            Ok(Nursery { id, addresses })
+        };
+        self.fold((), |(), ()| (), conclude)
+    }
+}
+
+impl Nursery {
+    /// Makes `child` the process of `parent` in job number `job`, which has one for each of
+    /// `parents`.
+    pub fn enrol(&self, child: &mut Command, job: usize, parents: &[usize], parent: usize) {
+        let places = Launcher::ALL.into_iter().flat_map(Launcher::place);
+        let others = [
+            "TORCHELASTIC_RUN_ID",
+            "LOCAL_RANK",
+            "LOCAL_WORLD_SIZE",
+            "MASTER_ADDR",
+            "MASTER_PORT",
+        ];
+        for name in places.chain(UNKNOWN_LAUNCHERS).chain(others) {
+            child.env_remove(name);
+        }
+        // The first must have an address. Across hosts, one at least does.
+        let mut parents = parents.to_vec();
+        parents.sort_by_key(|&process| self.addresses[process].is_none());
+        let first = self.addresses[parents[0]];
+        if parents
+            .iter()
+            .any(|&process| self.addresses[process] != first)
+        {
+            child.envs(first.map(|ip| ("MASTER_ADDR", ip.to_string())));
+        }
+        let place = parents
+            .iter()
+            .take_while(|&&process| process != parent)
+            .count();
+        child.env("RANK", place.to_string());
+        child.env("WORLD_SIZE", parents.len().to_string());
+        child.env(JOB_VARIABLE, format!("{:x}/{job}", self.id));
+    }
+}
