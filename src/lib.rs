@@ -1,25 +1,30 @@
 //! Benchmarks and checks for NCCL's collectives. `docs/architecture.md` is the map.
 
 pub mod analysis;
-
+pub mod backend;
+pub mod benchmark;
 pub mod child;
-
+pub mod collectives;
+pub mod cuda;
 pub mod doctor;
-
+pub mod element;
 pub mod explain;
-
 pub mod failure;
-
+pub mod gate;
+pub mod harness;
+pub mod job;
+pub mod kernels;
+pub mod memory;
+pub mod options;
 pub mod output_file;
-
+pub mod plan;
 pub mod report;
-
 pub mod requested_file;
-
 pub mod scan;
-
+pub mod session;
+pub mod shared_library;
+pub mod system;
 pub mod tool;
-
 pub mod units;
-
+pub mod variables;
 pub mod world;

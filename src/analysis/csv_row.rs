@@ -3,17 +3,9 @@
 use std::borrow::Cow;
 use std::io::{self, Write};
 
-use serde::{Deserialize, Serialize, Serializer};
+use serde::{Serialize, Serializer};
 
-#[derive(
-    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
-)]
-#[serde(rename_all = "snake_case")]
-pub enum Placement {
-    #[default]
-    OutOfPlace,
-    InPlace,
-}
+pub use crate::collectives::Placement;
 
 /// One measurement. `None` and `""` are written as empty cells.
 #[derive(Clone, Debug, Default, Serialize)]

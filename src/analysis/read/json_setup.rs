@@ -65,15 +65,11 @@ fn device(entry: &Value) -> Device {
 
 /// Upstream records the whole environment, secrets too, and reports are made to be sent on.
 fn nccl_variables(variables: &[Value]) -> BTreeMap<String, String> {
-    const PRIVATE: [&str; 6] = ["TOKEN", "KEY", "SECRET", "PASS", "CREDENTIAL", "AUTH"];
-    let is_private = |name: &str| {
-        PRIVATE
-            .iter()
-            .any(|word| name.to_uppercase().contains(word))
-    };
     (variables.iter())
         .filter_map(|variable| variable.as_str()?.split_once('='))
-        .filter(|(name, _)| name.starts_with("NCCL_") && !is_private(name))
+        .filter(|(name, value)| {
+            name.starts_with("NCCL_") && !crate::variables::is_secret(name, value)
+        })
         .map(|(name, value)| (name.into(), value.into()))
         .collect()
 }

@@ -1,0 +1,231 @@
+//! The cpu back end: ranks in the memory of one host, in one process or several.
+//!
+//! Every rank's buffers are mapped into every process of its group. In each stage the ranks post
+//! where their data is, meet at a gate, fetch or reduce their shares, and meet again.
+
+mod arena;
+mod reduce;
+
+use std::sync::Arc;
+
+use rayon::prelude::*;
+
+use self::arena::Arena;
+use super::{Backend, Device, Identity, Team};
+use crate::collectives::{Builtin, BuiltinCall, Direction, Operation, Step, Transfer};
+use crate::failure::Result;
+use crate::job::Job;
+use crate::kernels::VECTOR;
+use crate::kernels::host::PARALLEL_BYTES;
+use crate::memory::{HostMemory, Memory, host_device};
+use crate::options::Options;
+use crate::plan::Plan;
+
+pub struct Cpu {
+    devices: Vec<Device>,
+}
+
+impl Cpu {
+    pub fn new(options: &Options) -> Self {
+        let host = host_device(0);
+        let device = |ordinal| Device {
+            ordinal,
+            ..host.clone()
+        };
+        Self {
+            devices: (0..options.local_ranks()).map(device).collect(),
+        }
+    }
+}
+
+impl Backend for Cpu {
+    fn identity(&self) -> Identity {
+        Identity {
+            backend: "cpu",
+            ..Identity::default()
+        }
+    }
+
+    fn devices(&self) -> Vec<Device> {
+        self.devices.clone()
+    }
+
+    fn connect(&self, job: &Job, plan: &Plan) -> Result<Vec<Box<dyn Team>>> {
+        let arena = Arc::new(Arena::join(job, plan.buffer_bytes())?);
+        let members = job.options.ngpus;
+        let team = |thread| {
+            let first_rank = job.seat.first_rank + thread * members;
+            Box::new(CpuTeam {
+                memories: (first_rank..first_rank + members)
+                    .map(|rank| arena.memory(rank))
+                    .collect(),
+                arena: arena.clone(),
+                first_rank,
+            }) as Box<dyn Team>
+        };
+        Ok((0..job.options.nthreads).map(team).collect())
+    }
+}
+
+struct CpuTeam {
+    arena: Arc<Arena>,
+    memories: Vec<HostMemory>,
+    first_rank: usize,
+}
+
+impl Team for CpuTeam {
+    fn memory(&mut self, member: usize) -> &mut dyn Memory {
+        &mut self.memories[member]
+    }
+
+    fn enqueue(&mut self, operation: &Operation, shifts: &[usize]) -> Result<()> {
+        let teams = self.arena.ranks() / self.memories.len();
+        for &shift in shifts {
+            for stage in &operation.stages {
+                let turns = || {
+                    let turn = |(rank, step)| Turn {
+                        arena: &self.arena,
+                        operation,
+                        shift,
+                        rank,
+                        step,
+                    };
+                    (self.first_rank..).zip(stage).map(turn)
+                };
+                turns().for_each(|turn| turn.post());
+                self.arena.gate().pass(teams);
+                turns().try_for_each(|turn| turn.perform())?;
+                self.arena.gate().pass(teams);
+            }
+        }
+        Ok(())
+    }
+
+    fn wait(&mut self) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// One rank's step in one stage.
+struct Turn<'a> {
+    arena: &'a Arena,
+    operation: &'a Operation,
+    shift: usize,
+    rank: usize,
+    step: &'a Step,
+}
+
+impl Turn<'_> {
+    fn width(&self) -> usize {
+        self.operation.data_type.width()
+    }
+
+    fn reduction(&self) -> Option<&BuiltinCall> {
+        match self.step {
+            Step::Builtin(call) if call.builtin.reduces() => Some(call),
+            _ => None,
+        }
+    }
+
+    fn transfers(&self, direction: Direction) -> impl Iterator<Item = Transfer> {
+        let (listed, implied) = match self.step {
+            Step::Exchange(transfers) => (&transfers[..], None),
+            Step::Builtin(call) => (
+                &[][..],
+                Some(call.transfers(self.rank, self.arena.ranks(), self.width())),
+            ),
+            Step::Copy { .. } => (&[][..], None),
+        };
+        let all = listed.iter().copied().chain(implied.into_iter().flatten());
+        all.filter(move |transfer| transfer.direction == direction)
+    }
+
+    fn post(&self) {
+        let post = |slot, place| self.arena.post(self.rank, slot, place + self.shift);
+        match self.reduction() {
+            Some(call) => {
+                post(arena::INPUT, call.input);
+                post(arena::OUTPUT, call.output);
+            }
+            None => self
+                .transfers(Direction::Send)
+                .for_each(|send| post(arena::slot_for(send.peer), send.place)),
+        }
+    }
+
+    fn perform(&self) -> Result<()> {
+        let own = |place, bytes| {
+            self.arena
+                .buffers(self.rank)
+                .span(place + self.shift, bytes)
+        };
+        if let Some(call) = self.reduction() {
+            return self.reduce(call);
+        }
+        if let Step::Copy { from, to, bytes } = *self.step {
+            // SAFETY: `span` checked the bounds.
+            unsafe { copy(own(from, bytes)?, own(to, bytes)?, bytes) };
+        }
+        for receive in self.transfers(Direction::Receive) {
+            let bytes = receive.count * self.width();
+            let from = self
+                .arena
+                .posted(receive.peer, arena::slot_for(self.rank), 0, bytes)?;
+            // SAFETY: `posted` and `span` checked the bounds.
+            unsafe { copy(from, own(receive.place, bytes)?, bytes) };
+        }
+        Ok(())
+    }
+
+    /// Each rank reduces its own share of the message, for everyone who needs that share.
+    fn reduce(&self, call: &BuiltinCall) -> Result<()> {
+        let (rank, ranks) = (self.rank, self.arena.ranks());
+        let counted = call.count * self.width();
+        let share = counted.div_ceil(ranks).next_multiple_of(4 * VECTOR);
+        let start = counted.min(rank * share);
+        let (input_start, output_start, bytes, receivers) = match call.builtin {
+            Builtin::ReduceScatter => (rank * counted, 0, counted, rank..rank + 1),
+            Builtin::Reduce => (
+                start,
+                start,
+                share.min(counted - start),
+                call.root..call.root + 1,
+            ),
+            _ => (start, start, share.min(counted - start), 0..ranks),
+        };
+        if bytes == 0 {
+            return Ok(());
+        }
+        let addresses = |ranks: std::ops::Range<usize>, slot, start| -> Result<Vec<u64>> {
+            ranks
+                .map(|rank| self.arena.posted(rank, slot, start, bytes))
+                .collect()
+        };
+        let inputs = addresses(0..ranks, arena::INPUT, input_start)?;
+        let outputs = addresses(receivers, arena::OUTPUT, output_start)?;
+        // SAFETY: `posted` checked the bounds, and between the gates no other rank touches this share.
+        unsafe { reduce::reduce(self.operation, &inputs, &outputs, bytes) };
+        Ok(())
+    }
+}
+
+/// Runs `work` on the start and length of each piece of `bytes`, in parallel where that pays.
+fn in_pieces(bytes: usize, work: impl Fn(u64, usize) + Sync) {
+    if bytes <= PARALLEL_BYTES {
+        return work(0, bytes);
+    }
+    let starts = (0..bytes).into_par_iter().step_by(PARALLEL_BYTES);
+    starts.for_each(|start| work(start as u64, PARALLEL_BYTES.min(bytes - start)));
+}
+
+/// # Safety
+/// Both stretches are mapped. Only the in-place exchanges whose results are never read have
+/// ranks that write what others are reading, and no reference to those bytes exists.
+unsafe fn copy(from: u64, to: u64, bytes: usize) {
+    if from != to {
+        // SAFETY: passed on to the caller.
+        in_pieces(bytes, |start, length| unsafe {
+            std::ptr::copy((from + start) as *const u8, (to + start) as *mut u8, length);
+        });
+    }
+}

@@ -1,0 +1,286 @@
+//! NCCL's functions, looked up at run time.
+//!
+//! cudarc's NCCL module takes no path, never tries `libnccl.so.2`, and has a closed operator type
+//! that cannot hold a mulsum handle.
+
+use std::ffi::{CStr, c_char, c_int, c_void};
+use std::path::PathBuf;
+
+use cudarc::driver::sys::CUstream;
+use libloading::os::unix::Library;
+use serde::{Deserialize, Serialize};
+
+use crate::failure::{Failure, Kind, Result};
+use crate::{explain, fail, shared_library};
+
+pub type Comm = *mut c_void;
+pub type Status = c_int;
+
+const IN_PROGRESS: Status = 7;
+
+/// NCCL's version code, such as 23007 for 2.30.7.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Version(pub u32);
+
+impl Version {
+    pub const OLDEST: Self = Self::of(18);
+
+    /// The first release of NCCL 2.`minor`.
+    pub const fn of(minor: u32) -> Self {
+        Self(20_000 + 100 * minor)
+    }
+}
+
+impl std::fmt::Display for Version {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        // The minor number had one digit up to 2.8.
+        let major_unit = if self.0 < 10_000 { 1000 } else { 10_000 };
+        let (major, rest) = (self.0 / major_unit, self.0 % major_unit);
+        write!(formatter, "{major}.{}.{}", rest / 100, rest % 100)
+    }
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct UniqueId(pub [u8; 128]);
+
+/// `ncclConfig_t` of NCCL 2.30.7. It carries its size and version, so older libraries read only
+/// the fields they know and newer ones default the rest.
+#[repr(C)]
+pub struct Config {
+    size: usize,
+    magic: u32,
+    version: u32,
+    blocking_cluster_and_cta_limits: [c_int; 4],
+    net_name: *const c_char,
+    split_share_and_traffic_class: [c_int; 2],
+    comm_name: *const c_char,
+    collnet_enable: c_int,
+    pub cta_policy: c_int,
+    shrink_share_nvls_ctas_and_net_channels: [c_int; 3],
+    pub nvlink_centric_sched: c_int,
+    graph_usage_and_rma_contexts: [c_int; 2],
+    pub max_p2p_peers: c_int,
+    graph_stream_ordering: c_int,
+}
+
+const _: () = assert!(size_of::<Config>() == 96);
+
+impl Config {
+    pub const UNSET: c_int = c_int::MIN;
+
+    pub fn new(cta_policy: Option<u8>, peers: Option<usize>) -> Self {
+        Self {
+            size: size_of::<Self>(),
+            magic: 0xcafe_beef,
+            version: 23_007,
+            blocking_cluster_and_cta_limits: [Self::UNSET; 4],
+            net_name: std::ptr::null(),
+            split_share_and_traffic_class: [Self::UNSET; 2],
+            comm_name: std::ptr::null(),
+            collnet_enable: Self::UNSET,
+            cta_policy: cta_policy.map_or(Self::UNSET, c_int::from),
+            shrink_share_nvls_ctas_and_net_channels: [Self::UNSET; 3],
+            nvlink_centric_sched: 1,
+            graph_usage_and_rma_contexts: [Self::UNSET; 2],
+            max_p2p_peers: peers.map_or(Self::UNSET, |peers| peers as c_int),
+            graph_stream_ordering: Self::UNSET,
+        }
+    }
+}
+
+/// Declares each function with the minor version that brought it. Each becomes an `unsafe`
+/// method, with NCCL's own requirements, that gives a `Result`.
+macro_rules! functions {
+    ($($since:literal $name:ident($($argument:ident: $kind:ty),*);)+) => {
+        #[allow(non_snake_case)]
+        struct Functions {
+            $($name: Option<unsafe extern "C" fn($($kind),*) -> Status>,)+
+        }
+
+        impl Functions {
+            fn look_up(library: &Library, version: Version) -> Self {
+                Self {
+                    // SAFETY: the types are those of nccl.h.
+                    $($name: (version >= Version::of($since)).then(|| unsafe { symbol(library, stringify!($name)) }).flatten(),)+
+                }
+            }
+        }
+
+        #[allow(non_snake_case, clippy::too_many_arguments)]
+        impl Api {
+            $(
+                /// # Safety
+                /// As nccl.h says.
+                #[inline]
+                pub unsafe fn $name(&self, $($argument: $kind),*) -> Result<()> {
+                    let Some(function) = self.functions.$name else {
+                        fail!(Unsupported, "NCCL {} lacks {}, which came with 2.{}", self.version, stringify!($name), $since);
+                    };
+                    // SAFETY: passed on to the caller.
+                    self.status(stringify!($name), unsafe { function($($argument),*) })
+                }
+            )+
+        }
+    };
+}
+
+functions! {
+    18 ncclGetUniqueId(id: *mut UniqueId);
+    18 ncclCommInitRankConfig(comm: *mut Comm, ranks: c_int, id: UniqueId, rank: c_int, config: *mut Config);
+    18 ncclCommGetAsyncError(comm: Comm, error: *mut Status);
+    18 ncclCommFinalize(comm: Comm);
+    18 ncclCommDestroy(comm: Comm);
+    18 ncclCommAbort(comm: Comm);
+    18 ncclGroupStart();
+    18 ncclGroupEnd();
+    18 ncclRedOpCreatePreMulSum(op: *mut c_int, scalar: *mut c_void, kind: c_int, residence: c_int, comm: Comm);
+    18 ncclRedOpDestroy(op: c_int, comm: Comm);
+    18 ncclAllReduce(from: u64, to: u64, count: usize, kind: c_int, op: c_int, comm: Comm, stream: CUstream);
+    18 ncclReduceScatter(from: u64, to: u64, count: usize, kind: c_int, op: c_int, comm: Comm, stream: CUstream);
+    18 ncclReduce(from: u64, to: u64, count: usize, kind: c_int, op: c_int, root: c_int, comm: Comm, stream: CUstream);
+    18 ncclBroadcast(from: u64, to: u64, count: usize, kind: c_int, root: c_int, comm: Comm, stream: CUstream);
+    18 ncclAllGather(from: u64, to: u64, count: usize, kind: c_int, comm: Comm, stream: CUstream);
+    18 ncclSend(from: u64, count: usize, kind: c_int, peer: c_int, comm: Comm, stream: CUstream);
+    18 ncclRecv(to: u64, count: usize, kind: c_int, peer: c_int, comm: Comm, stream: CUstream);
+    19 ncclMemAlloc(address: *mut u64, bytes: usize);
+    19 ncclMemFree(address: u64);
+    19 ncclCommRegister(comm: Comm, address: u64, bytes: usize, handle: *mut *mut c_void);
+    19 ncclCommDeregister(comm: Comm, handle: *mut c_void);
+    27 ncclCommWindowRegister(comm: Comm, address: u64, bytes: usize, window: *mut *mut c_void, flags: c_int);
+    27 ncclCommWindowDeregister(comm: Comm, window: *mut c_void);
+    28 ncclAlltoAll(from: u64, to: u64, count: usize, kind: c_int, comm: Comm, stream: CUstream);
+    28 ncclGather(from: u64, to: u64, count: usize, kind: c_int, root: c_int, comm: Comm, stream: CUstream);
+    28 ncclScatter(from: u64, to: u64, count: usize, kind: c_int, root: c_int, comm: Comm, stream: CUstream);
+}
+
+/// # Safety
+/// `T` is the symbol's type.
+unsafe fn symbol<T: Copy>(library: &Library, name: &str) -> Option<T> {
+    // SAFETY: passed on to the caller.
+    unsafe { library.get::<T>(name) }.ok().map(|symbol| *symbol)
+}
+
+/// A loaded NCCL, which is never unloaded: its threads outlive any owner.
+pub struct Api {
+    pub version: Version,
+    pub path: PathBuf,
+    library: &'static Library,
+    functions: Functions,
+}
+
+impl Api {
+    /// `origin` names the library until its own path is known.
+    pub fn new(library: Library, origin: &str) -> Result<Self> {
+        let library: &Library = Box::leak(Box::new(library));
+        // SAFETY: the types are those of nccl.h, or only compared.
+        let (get_version, all_reduce) = unsafe {
+            (
+                symbol::<unsafe extern "C" fn(*mut c_int) -> Status>(library, "ncclGetVersion"),
+                symbol::<*const c_void>(library, "ncclAllReduce"),
+            )
+        };
+        let Some(get_version) = get_version else {
+            match all_reduce {
+                Some(_) => fail!(
+                    Unsupported,
+                    "{origin} is NCCL 1.x or an early 2.x, which is too old; install 2.18 or later"
+                ),
+                None => fail!(Nccl, "{origin} is not an NCCL library"),
+            }
+        };
+        let mut code = 0;
+        // SAFETY: the pointer is to a live integer.
+        unsafe { get_version(&mut code) };
+        let version = Version(code as u32);
+        let path = shared_library::file_of(get_version as *const c_void).unwrap_or(origin.into());
+        if version < Version::OLDEST {
+            fail!(
+                Unsupported,
+                "{} is NCCL {version}, which is too old; install 2.18 or later",
+                path.display()
+            );
+        }
+        Ok(Self {
+            functions: Functions::look_up(library, version),
+            version,
+            path,
+            library,
+        })
+    }
+
+    /// A function that is not in the table.
+    ///
+    /// # Safety
+    /// `T` is its type.
+    pub unsafe fn extra<T: Copy>(&self, name: &str) -> Option<T> {
+        // SAFETY: passed on to the caller.
+        unsafe { symbol(self.library, name) }
+    }
+
+    pub fn has(&self, minor: u32) -> bool {
+        self.version >= Version::of(minor)
+    }
+
+    /// Exit 5 unless this NCCL is 2.`minor` or later.
+    pub fn require(&self, minor: u32, feature: &str) -> Result<()> {
+        if !self.has(minor) {
+            let (path, version) = (self.path.display(), self.version);
+            fail!(
+                Unsupported,
+                "{feature} needs NCCL 2.{minor} or later, and {path} is {version}"
+            );
+        }
+        Ok(())
+    }
+
+    /// Wraps `calls` in one NCCL group.
+    pub fn group<T>(&self, calls: impl FnOnce() -> Result<T>) -> Result<T> {
+        // SAFETY: neither takes arguments. After an error the process ends, so the group may stay open.
+        unsafe {
+            self.ncclGroupStart()?;
+            let value = calls()?;
+            self.ncclGroupEnd().map(|()| value)
+        }
+    }
+
+    #[inline]
+    pub fn status(&self, function: &str, status: Status) -> Result<()> {
+        match status {
+            0 => Ok(()),
+            _ => Err(self.failure(function, status)),
+        }
+    }
+
+    #[cold]
+    fn failure(&self, function: &str, status: Status) -> Failure {
+        let text = |pointer: *const c_char| match pointer.is_null() {
+            true => String::new(),
+            // SAFETY: both functions below return static C strings.
+            false => unsafe { CStr::from_ptr(pointer) }
+                .to_string_lossy()
+                .trim()
+                .to_owned(),
+        };
+        // SAFETY: the types are those of nccl.h, and `ncclGetLastError` ignores its argument.
+        let (meaning, warning) = unsafe {
+            let meaning =
+                self.extra::<unsafe extern "C" fn(Status) -> *const c_char>("ncclGetErrorString");
+            let warning =
+                self.extra::<unsafe extern "C" fn(Comm) -> *const c_char>("ncclGetLastError");
+            (
+                meaning.map_or(String::new(), |get| text(get(status))),
+                warning.map_or(String::new(), |get| text(get(std::ptr::null_mut()))),
+            )
+        };
+        // NCCL's advice to run again for details is moot, since they follow.
+        let meaning = meaning.split(" (run with").next().unwrap_or_default();
+        let mut message = format!("{function}: {meaning} (NCCL {})", self.version);
+        if status == IN_PROGRESS {
+            message += "\nfix: unset NCCL_COMM_BLOCKING; the benchmarks need blocking calls";
+        } else if !warning.is_empty() {
+            message += &format!("\nNCCL said: {warning}");
+        }
+        explain::with_advice(Kind::Nccl, message)
+    }
+}

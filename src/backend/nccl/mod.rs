@@ -1,0 +1,174 @@
+//! The nccl back end.
+
+pub mod api;
+mod connect;
+pub mod locate;
+mod log;
+mod sharing;
+mod team;
+
+use std::sync::{Arc, OnceLock};
+
+use self::api::Api;
+pub use self::api::Version;
+use self::connect::Connection;
+use self::log::Log;
+use super::{Backend, Choice, Device, Identity, MemoryUse, Team, gpus};
+use crate::collectives::Collective;
+use crate::cuda::{Gpu, driver};
+use crate::element::{DataType, Operator};
+use crate::failure::{Kind, Result};
+use crate::job::Job;
+use crate::options::{Options, Registration};
+use crate::plan::Plan;
+use crate::world::World;
+use crate::{fail, system};
+
+pub struct Nccl {
+    api: Arc<Api>,
+    devices: Vec<Device>,
+    oldest_gpu: (usize, usize),
+    log: Log,
+    connection: OnceLock<Connection>,
+}
+
+impl Nccl {
+    pub fn open(options: &Options, world: &World) -> Result<Self> {
+        system::line_buffer_c_stdout();
+        sharing::prepare_driver(options);
+        let log = Log::start(options)?;
+        // Each takes a good part of a tenth of a second.
+        let (visible, api) = std::thread::scope(|scope| {
+            let api = scope.spawn(|| locate::load(options.nccl_lib.as_deref()));
+            (
+                driver::start(),
+                api.join()
+                    .unwrap_or_else(|_| Err(Kind::Internal.because("loading NCCL panicked"))),
+            )
+        });
+        let (visible, api) = match (visible, api) {
+            (Ok(visible), Ok(api)) => (visible, api),
+            (Err(no_driver), Err(no_nccl)) if options.nccl_lib.is_none() => {
+                return Err(no_driver
+                    .kind
+                    .because(format!("{no_driver}\nalso: {no_nccl}")));
+            }
+            (_, Err(failure)) | (Err(failure), _) => return Err(failure),
+        };
+        ensure_features(&api, options)?;
+        let devices = gpus::select(options, world, visible)?;
+        let capabilities = devices
+            .iter()
+            .map(|device| Gpu::compute_capability(device.ordinal));
+        Ok(Self {
+            oldest_gpu: capabilities
+                .collect::<Result<Vec<_>>>()?
+                .into_iter()
+                .min()
+                .unwrap_or_default(),
+            api: Arc::new(api),
+            devices,
+            log,
+            connection: OnceLock::new(),
+        })
+    }
+}
+
+fn ensure_features(api: &Api, options: &Options) -> Result<()> {
+    match options.local_register {
+        Registration::None => {}
+        Registration::Local => api.require(19, "-R 1")?,
+        Registration::Symmetric => api.require(27, "-R 2")?,
+    }
+    match options.cta_policy {
+        None => {}
+        Some(2) => api.require(28, "-x 2")?,
+        Some(_) => api.require(27, "-x")?,
+    }
+    if options.show_algorithm {
+        api.require(24, "--show-algorithm")?;
+    }
+    if options.device_implementation > 0 {
+        api.require(28, "-D")?;
+        fail!(
+            Unsupported,
+            "-D {} is not implemented",
+            options.device_implementation
+        );
+    }
+    Ok(())
+}
+
+impl Backend for Nccl {
+    fn identity(&self) -> Identity {
+        Identity {
+            backend: "nccl",
+            nccl_version: Some(self.api.version),
+            library: Some(format!("NCCL {}", self.api.version)),
+            path: Some(self.api.path.clone()),
+            memory_kind: None,
+        }
+    }
+
+    fn devices(&self) -> Vec<Device> {
+        self.devices.clone()
+    }
+
+    fn refusal(
+        &self,
+        _: &Collective,
+        data_type: DataType,
+        reduction: Option<Operator>,
+        ranks: usize,
+    ) -> Option<String> {
+        let (major, minor) = self.oldest_gpu;
+        match reduction {
+            _ if !data_type.is_fp8() => None,
+            _ if !self.api.has(24) => self
+                .api
+                .require(24, "fp8")
+                .err()
+                .map(|failure| failure.message),
+            Some(_) if major < 9 => Some(format!(
+                "fp8 reductions need compute capability 9.0, and a GPU has {major}.{minor}"
+            )),
+            Some(Operator::Avg | Operator::MulSum) if ranks == 1 => {
+                Some("NCCL rejects fp8 avg and mulsum at one rank".into())
+            }
+            _ => None,
+        }
+    }
+
+    fn connect(&self, job: &Job, plan: &Plan) -> Result<Vec<Box<dyn Team>>> {
+        sharing::prepare_nccl(&self.api, job, &self.devices)?;
+        let (connection, teams) = Connection::open(&self.api, &self.devices, job, plan)?;
+        self.connection.get_or_init(|| connection);
+        Ok(teams)
+    }
+
+    fn choice_during(&self, enqueue: &mut dyn FnMut() -> Result<()>) -> Result<Option<Choice>> {
+        self.log.choice_during(&self.api, enqueue)
+    }
+
+    fn transports(&self) -> Vec<String> {
+        self.log.transports()
+    }
+
+    fn memory_use(&self) -> Result<MemoryUse> {
+        self.connection
+            .get()
+            .map_or(Ok([0; 3]), Connection::memory_use)
+    }
+
+    fn disconnect(&self) -> Result<()> {
+        self.connection
+            .get()
+            .map_or(Ok(()), |connection| connection.close(&self.api))
+    }
+
+    fn abort(&self) {
+        if let Some(connection) = self.connection.get() {
+            connection.abort(&self.api);
+        }
+    }
+}

@@ -1,0 +1,3 @@
+fn main() -> std::process::ExitCode {
+    nccl_perf::benchmark::main(&nccl_perf::collectives::HYPERCUBE)
+}

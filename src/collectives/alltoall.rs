@@ -1,0 +1,11 @@
+use super::{Builtin, Collective, Shape, USUAL};
+
+pub static ALLTOALL: Collective = Collective {
+    name: "alltoall",
+    shape: Shape::Parts,
+    checked_in_place: false,
+    synchronises: true,
+    steps: |call| call.builtin(Builtin::AllToAll),
+    expected: |call| call.part_of_each(call.rank),
+    ..USUAL
+};

@@ -1,0 +1,10 @@
+use super::{Builtin, Collective, Root, Shape, USUAL};
+
+pub static GATHER: Collective = Collective {
+    name: "gather",
+    shape: Shape::PartToWhole,
+    root: Root::Receives,
+    steps: |call| call.builtin(Builtin::Gather),
+    expected: |call| call.on_root(|| call.part_of_each(0)),
+    ..USUAL
+};

@@ -1,0 +1,10 @@
+use super::{Builtin, Collective, Root, Shape, Source, USUAL};
+
+pub static SCATTER: Collective = Collective {
+    name: "scatter",
+    shape: Shape::WholeToPart,
+    root: Root::Sends,
+    steps: |call| call.builtin(Builtin::Scatter),
+    expected: |call| vec![call.part_of(Source::Rank(call.root), call.rank)],
+    ..USUAL
+};

@@ -1,0 +1,117 @@
+//! A stream, which makes its own GPU current for every call.
+
+use std::ffi::c_void;
+use std::ptr::null_mut;
+
+use cudarc::driver::sys::{self, CUresult};
+
+use super::{Function, Gpu, call, status};
+use crate::failure::Result;
+
+pub struct Stream {
+    gpu: Gpu,
+    handle: sys::CUstream,
+}
+
+// SAFETY: a stream may be used from any thread, and is never destroyed.
+unsafe impl Send for Stream {}
+// SAFETY: as above.
+unsafe impl Sync for Stream {}
+
+impl Stream {
+    pub fn non_blocking(gpu: Gpu) -> Result<Self> {
+        gpu.bind()?;
+        let mut handle = null_mut();
+        let flags = sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32;
+        // SAFETY: the pointer is to a live handle.
+        unsafe { call!(cuStreamCreate(&mut handle, flags))? };
+        Ok(Self { gpu, handle })
+    }
+
+    pub fn null(gpu: Gpu) -> Self {
+        Self {
+            gpu,
+            handle: null_mut(),
+        }
+    }
+
+    pub fn gpu(&self) -> &Gpu {
+        &self.gpu
+    }
+
+    pub fn handle(&self) -> sys::CUstream {
+        self.handle
+    }
+
+    /// The handle, with its GPU made current.
+    pub(super) fn bound(&self) -> Result<sys::CUstream> {
+        self.gpu.bind().map(|()| self.handle)
+    }
+
+    pub fn is_idle(&self) -> Result<bool> {
+        // SAFETY: the stream is never destroyed.
+        match unsafe { sys::cuStreamQuery(self.bound()?) } {
+            CUresult::CUDA_ERROR_NOT_READY => Ok(false),
+            code => status("cuStreamQuery", code).map(|()| true),
+        }
+    }
+
+    pub fn synchronize(&self) -> Result<()> {
+        // SAFETY: the stream is never destroyed.
+        unsafe { call!(cuStreamSynchronize(self.bound()?)) }
+    }
+
+    /// # Safety
+    /// `address` has room for `values` on this GPU.
+    pub unsafe fn upload<T: Copy>(&self, address: u64, values: &[T]) -> Result<()> {
+        let (source, bytes) = (values.as_ptr().cast(), size_of_val(values));
+        // SAFETY: the driver stages pageable memory before it returns.
+        unsafe { call!(cuMemcpyHtoDAsync_v2(address, source, bytes, self.bound()?)) }
+    }
+
+    /// Waits for the stream.
+    ///
+    /// # Safety
+    /// `address` holds as many valid values on this GPU.
+    pub unsafe fn download<T: Copy>(&self, address: u64, values: &mut [T]) -> Result<()> {
+        let (target, bytes) = (values.as_mut_ptr().cast(), size_of_val(values));
+        // SAFETY: `values` stays borrowed until the copy has finished.
+        unsafe { call!(cuMemcpyDtoHAsync_v2(target, address, bytes, self.bound()?))? };
+        self.synchronize()
+    }
+
+    /// # Safety
+    /// Both stretches lie in memory of this GPU that outlives the copy.
+    pub unsafe fn copy(&self, from: u64, to: u64, bytes: usize) -> Result<()> {
+        // SAFETY: passed on to the caller.
+        unsafe { call!(cuMemcpyDtoDAsync_v2(to, from, bytes, self.bound()?)) }
+    }
+
+    /// # Safety
+    /// `parameters` point at what the kernel takes, and the kernel is sound with those values.
+    pub unsafe fn launch(
+        &self,
+        kernel: Function,
+        blocks: u32,
+        threads: u32,
+        parameters: &mut [*mut c_void],
+    ) -> Result<()> {
+        let (stream, parameters) = (self.bound()?, parameters.as_mut_ptr());
+        // SAFETY: passed on to the caller.
+        unsafe {
+            call!(cuLaunchKernel(
+                kernel.0,
+                blocks,
+                1,
+                1,
+                threads,
+                1,
+                1,
+                0,
+                stream,
+                parameters,
+                null_mut()
+            ))
+        }
+    }
+}

@@ -1,0 +1,80 @@
+//! Buffers in a GPU's memory.
+
+use std::sync::Arc;
+
+use super::{Buffers, Memory, Place, Region};
+use crate::cuda::Stream;
+use crate::failure::Result;
+use crate::kernels::device::{Kernels, Tables};
+use crate::kernels::{TALLIES, Table, Tally};
+
+pub struct DeviceMemory {
+    stream: Arc<Stream>,
+    buffers: Buffers,
+    tables: Tables,
+}
+
+impl DeviceMemory {
+    /// # Safety
+    /// `buffers` and `kernels` belong to the stream's GPU, and the buffers outlive the result.
+    pub unsafe fn new(stream: Arc<Stream>, kernels: Kernels, buffers: Buffers) -> Result<Self> {
+        Ok(Self {
+            tables: Tables::new(stream.clone(), kernels)?,
+            stream,
+            buffers,
+        })
+    }
+}
+
+impl Memory for DeviceMemory {
+    fn buffers(&self) -> Buffers {
+        self.buffers
+    }
+
+    fn load_table(&mut self, table: Table, rows: &[u8]) -> Result<()> {
+        self.tables.load(table, rows)
+    }
+
+    fn fill(&mut self, regions: &[Region]) -> Result<()> {
+        // SAFETY: `segments` gives only stretches of the buffers.
+        unsafe { self.tables.fill(&self.buffers.segments(regions)?) }
+    }
+
+    fn settle(&mut self) -> Result<()> {
+        self.stream.synchronize()
+    }
+
+    fn check(&mut self, regions: &[Region], width: usize) -> Result<()> {
+        // SAFETY: `segments` gives only stretches of the buffers.
+        unsafe { self.tables.check(&self.buffers.segments(regions)?, width) }
+    }
+
+    fn take_tallies(&mut self) -> Result<[Tally; TALLIES]> {
+        self.tables.take_tallies()
+    }
+
+    fn read(&mut self, place: Place, bytes: &mut [u8]) -> Result<()> {
+        // SAFETY: `span` checks the bounds.
+        unsafe {
+            self.stream
+                .download(self.buffers.span(place, bytes.len())?, bytes)
+        }
+    }
+
+    fn write(&mut self, place: Place, bytes: &[u8]) -> Result<()> {
+        // SAFETY: `span` checks the bounds.
+        unsafe {
+            self.stream
+                .upload(self.buffers.span(place, bytes.len())?, bytes)
+        }
+    }
+
+    fn copy(&mut self, from: Place, to: Place, bytes: usize) -> Result<()> {
+        let (from, to) = (
+            self.buffers.span(from, bytes)?,
+            self.buffers.span(to, bytes)?,
+        );
+        // SAFETY: `span` checked the bounds.
+        unsafe { self.stream.copy(from, to, bytes) }
+    }
+}

@@ -1,0 +1,181 @@
+//! Which collectives, types, operators and roots run, and why others do not.
+
+use std::collections::BTreeMap;
+
+use crate::backend::Backend;
+use crate::collectives::{Collective, Redop, Root};
+use crate::element::{DataType, Operator};
+use crate::fail;
+use crate::failure::Result;
+use crate::job::{Job, some_of};
+use crate::kernels::Pattern;
+use crate::options::{Registration, Selection};
+
+/// One sweep over the sizes.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Series {
+    pub collective: &'static Collective,
+    pub data_type: DataType,
+    pub operator: Operator,
+    pub root: Option<usize>,
+    /// False where no result could say anything about the inputs.
+    pub checkable: bool,
+}
+
+impl Series {
+    pub fn reduction(&self) -> Option<Operator> {
+        (self.collective.redop == Redop::Applied).then_some(self.operator)
+    }
+
+    /// The table's `redop` column.
+    pub fn redop(&self) -> &'static str {
+        match self.collective.redop {
+            Redop::Label(label) => label,
+            _ => self.operator.name(),
+        }
+    }
+
+    /// The table's `root` column.
+    pub fn root_number(&self) -> i64 {
+        self.root.map_or(-1, |root| root as i64)
+    }
+
+    pub fn pattern(&self, job: &Job, ranks: usize) -> Option<Pattern> {
+        let symmetric = job.options.local_register == Registration::Symmetric;
+        Pattern::new(self.data_type, self.reduction(), ranks, symmetric)
+    }
+
+    fn label(&self) -> String {
+        let operator = self
+            .reduction()
+            .map_or(String::new(), |operator| format!(" {}", operator.name()));
+        format!("{}{operator}", self.data_type.name())
+    }
+}
+
+/// The series to run, and notes on those left out or unchecked.
+pub fn expand(
+    job: &Job,
+    collectives: &[&'static Collective],
+    backend: &dyn Backend,
+) -> Result<(Vec<Series>, Vec<String>)> {
+    let mut notes = Vec::new();
+    let candidates = candidates(job, collectives, &mut notes)?;
+    // GPUs and groups can differ, so what any process refuses, all leave out.
+    let refuse = |series: &Series| {
+        backend.refusal(
+            series.collective,
+            series.data_type,
+            series.reduction(),
+            job.seat.ranks,
+        )
+    };
+    let either = |ours: Vec<Option<String>>, theirs| {
+        ours.into_iter().zip(theirs).map(|(a, b)| a.or(b)).collect()
+    };
+    let refusals = job
+        .world
+        .fold(candidates.iter().map(refuse).collect(), either, Ok)?;
+
+    let mut remarks = BTreeMap::<String, Vec<String>>::new();
+    let mut remark = |why: String, series: &Series| {
+        let labels = remarks.entry(why).or_default();
+        if !labels.contains(&series.label()) {
+            labels.push(series.label());
+        }
+    };
+    let mut planned = Vec::new();
+    for (mut series, refusal) in candidates.iter().copied().zip(&refusals) {
+        if let Some(reason) = refusal {
+            remark(format!("left out ({reason})"), &series);
+            continue;
+        }
+        series.checkable = job
+            .terms
+            .group_sizes
+            .iter()
+            .all(|&ranks| series.pattern(job, ranks).is_some());
+        if !series.checkable && job.options.check > 0 {
+            remark(
+                "not checked (at this many ranks the average says nothing exact)".into(),
+                &series,
+            );
+        }
+        planned.extend(
+            roots(job, series.collective)?
+                .into_iter()
+                .map(|root| Series { root, ..series }),
+        );
+    }
+    // Only `all`, or a list of collectives, may drop what cannot run.
+    if planned.is_empty() {
+        let reason = refusals.into_iter().flatten().next().unwrap_or_default();
+        fail!(
+            Unsupported,
+            "cannot run {}: {reason}",
+            candidates.first().map_or("anything".into(), Series::label)
+        );
+    }
+    notes.extend(
+        remarks
+            .into_iter()
+            .map(|(why, labels)| format!("{why}: {}", some_of(&labels))),
+    );
+    Ok((planned, notes))
+}
+
+fn candidates(
+    job: &Job,
+    collectives: &[&'static Collective],
+    notes: &mut Vec<String>,
+) -> Result<Vec<Series>> {
+    let mut candidates = Vec::new();
+    for &collective in collectives {
+        let odd_size = job
+            .terms
+            .group_sizes
+            .iter()
+            .find(|ranks| !ranks.is_power_of_two());
+        if let Some(ranks) = odd_size.filter(|_| collective.needs_power_of_two) {
+            let reason = format!(
+                "{} needs a number of ranks that is a power of two, not {ranks}",
+                collective.name
+            );
+            if collectives.len() == 1 {
+                fail!(Usage, "{reason}");
+            }
+            notes.push(format!("left out: {reason}"));
+            continue;
+        }
+        let operators = match collective.redop {
+            Redop::Label(_) => vec![Operator::Sum],
+            _ => job.options.op.among(Operator::ALL),
+        };
+        for data_type in job.options.datatype.among(DataType::ALL) {
+            let series = |&operator| Series {
+                collective,
+                data_type,
+                operator,
+                root: None,
+                checkable: true,
+            };
+            candidates.extend(operators.iter().map(series));
+        }
+    }
+    Ok(candidates)
+}
+
+fn roots(job: &Job, collective: &Collective) -> Result<Vec<Option<usize>>> {
+    let fewest_ranks = job.terms.group_sizes.first().copied().unwrap_or(1);
+    match job.options.root {
+        _ if collective.root == Root::None => Ok(vec![None]),
+        Selection::One(root) if root >= fewest_ranks => {
+            fail!(
+                Usage,
+                "-r {root} is past the last rank: with {fewest_ranks} rank(s) the root is 0 to {}, or all",
+                fewest_ranks - 1
+            )
+        }
+        roots => Ok(roots.among(0..fewest_ranks).into_iter().map(Some).collect()),
+    }
+}

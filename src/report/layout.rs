@@ -1,0 +1,316 @@
+//! The text of the table. Cloud health checks parse it, so every space is nccl-tests'.
+
+use super::figures::{self, IterationStatistics, TIME_FORMAT, Totals, fitted};
+use super::{Setup, comment};
+use crate::backend::MemoryUse;
+use crate::collectives::{Placement, Traffic};
+use crate::harness::Record;
+use crate::options::{Blocking, MemoryKind, Options};
+
+pub fn header(setup: &Setup, collective: &str) -> String {
+    let options = &setup.options;
+    let mut text = comment::lines(&identity(setup));
+    text += &format!("# Collective test starting: {collective}_perf\n");
+    text += &parameters(options);
+    text += match options.blocking {
+        Blocking::Never => "",
+        Blocking::WaitAndBarrier => {
+            "# Blocking Enabled: wait and barrier after each inner iteration (-m) \n"
+        }
+        Blocking::Wait => "# Blocking Enabled: wait after each inner iteration (-m), no barrier \n",
+        Blocking::EachIteration => {
+            "# Blocking Enabled: wait and barrier after each outer iteration (-n); time excludes barrier \n"
+        }
+    };
+    if options.per_iter_timing {
+        let clock = if setup.identity.nccl_version.is_some() {
+            "CUDA event"
+        } else {
+            "host clock"
+        };
+        text += &format!("# Per-Iteration Report: {clock} timing; i_* uses max over process rows");
+        if options.per_iter_skip > 0 {
+            text += &format!("; summary skips first {} iterations", options.per_iter_skip);
+        }
+        text += " \n";
+    }
+    if options.parallel_init {
+        text += "# Parallel Init Enabled: threads call into NcclInitRank concurrently \n";
+    }
+    text += "#\n# Using devices\n";
+    let devices = setup
+        .roster
+        .iter()
+        .flat_map(|process| process.devices.iter().map(move |device| (process, device)));
+    for (rank, (process, device)) in devices.enumerate() {
+        text += &format!(
+            "#  Rank {rank:2} Group {:2} Pid {:6} on {:>10} device {:2} [{}] {}\n",
+            process.group, process.pid, process.host, device.ordinal, device.bus_id, device.name
+        );
+    }
+    if let Some(bytes) = setup.reduced_to {
+        text += &format!("#\n# Reducing maxBytes to {bytes} due to memory limitation\n");
+    }
+    text
+}
+
+fn identity(setup: &Setup) -> String {
+    let identity = &setup.identity;
+    let free_text = match (&identity.path, &identity.library) {
+        (Some(path), _) if identity.nccl_version.is_some() => {
+            Some(format!("path={}", path.display()))
+        }
+        (_, library) => library.as_ref().map(|library| format!("library={library}")),
+    };
+    let fields = [
+        Some(format!(
+            "nccl-perf version {} backend={}",
+            env!("CARGO_PKG_VERSION"),
+            identity.backend
+        )),
+        identity
+            .nccl_version
+            .map(|version| format!("nccl-library={}", version.0)),
+        identity.memory_kind.map(|kind| {
+            format!(
+                "memory={}",
+                if kind == MemoryKind::Host {
+                    "host"
+                } else {
+                    "device"
+                }
+            )
+        }),
+        setup.terms.shared_gpu.then(|| "shared-gpu=1".to_owned()),
+        free_text,
+    ];
+    fields
+        .into_iter()
+        .flatten()
+        .collect::<Vec<_>>()
+        .join(" ")
+        .replace('\n', " ")
+}
+
+fn parameters(options: &Options) -> String {
+    let (step, unit) = match options.stepfactor {
+        0 | 1 => (options.stepbytes, "bytes"),
+        factor => (factor, "factor"),
+    };
+    let mut line = format!(
+        "# nThread {} nGpus {} minBytes {} maxBytes {} step: {step}({unit}) warmup iters: {} iters: {} agg iters: {} validation: {} graph: {} unalign: {}",
+        options.nthreads,
+        options.ngpus,
+        options.minbytes,
+        options.maxbytes,
+        options.warmup_iters,
+        options.iters.unwrap_or(0),
+        options.agg_iters,
+        options.check,
+        options.cudagraph,
+        options.unalign
+    );
+    if !options.sizes.is_empty() {
+        let sizes: Vec<_> = options.sizes.iter().map(usize::to_string).collect();
+        line += &format!(" sizes: {}", sizes.join(","));
+    }
+    if options.iters.is_none() {
+        line += " sampling: adaptive";
+    }
+    line + "\n"
+}
+
+/// One line of the table, headings or figures, from its cells.
+struct Line<'a, T> {
+    options: &'a Options,
+    point: [T; 5],
+    /// For each placement: time, algbw, busbw and wrong, then the four of `-I`.
+    placements: [[T; 8]; 2],
+}
+
+impl<T: std::fmt::Display> Line<'_, T> {
+    fn text(&self, size_width: usize) -> String {
+        let [size, count, kind, redop, root] = &self.point;
+        let mut text =
+            format!("{size:>size_width$}  {count:>12}  {kind:>8}  {redop:>6}  {root:>6}");
+        let shown = if self.options.per_iter_timing { 8 } else { 4 };
+        for cells in &self.placements {
+            for (cell, width) in cells.iter().zip([7, 6, 6, 6, 7, 7, 7, 7]).take(shown) {
+                text += &format!("  {cell:>width$}");
+            }
+        }
+        text
+    }
+}
+
+fn choice_cells(options: &Options, [algorithm, protocol, channels]: [&str; 3]) -> String {
+    match options.show_algorithm {
+        true => format!("  {algorithm:>8}  {protocol:>6}  {channels:>8}"),
+        false => String::new(),
+    }
+}
+
+pub fn column_headings(options: &Options) -> String {
+    let time = if options.report_cputime {
+        "cputime"
+    } else {
+        "time"
+    };
+    let heading = |point, cells, timestamp: &str, choice| {
+        let line = Line {
+            options,
+            point,
+            placements: [cells, cells],
+        }
+        .text(10);
+        let timestamp = if options.report_timestamps {
+            format!("{timestamp:>19}")
+        } else {
+            String::new()
+        };
+        format!("# {line} {timestamp}{}\n", choice_cells(options, choice))
+    };
+    let placements = match options.per_iter_timing {
+        true => format!(
+            "{:>95}{:>58}",
+            "out-of-place (+ per-iteration)", "in-place (+ per-iteration)"
+        ),
+        false => format!("{:>74}{:>31}{:10}", "out-of-place", "in-place", ""),
+    };
+    let names = heading(
+        ["size", "count", "type", "redop", "root"],
+        [
+            time, "algbw", "busbw", "#wrong", "i_min", "i_max", "i_p99", "i_cv%",
+        ],
+        "timestamp",
+        ["algo", "proto", "channels"],
+    );
+    let units = heading(
+        ["(B)", "(elements)", "", "", ""],
+        [
+            "(us)", "(GB/s)", "(GB/s)", "", "(us)", "(us)", "(us)", "(%)",
+        ],
+        TIME_FORMAT,
+        [""; 3],
+    );
+    format!("#\n#{placements}\n{names}{units}")
+}
+
+pub fn row(options: &Options, records: &[Record]) -> String {
+    let (series, extent) = (records[0].series, records[0].overall.extent);
+    let cells = |placement| match records.iter().find(|record| record.placement == placement) {
+        Some(record) => placement_cells(options, record),
+        None => std::array::from_fn(|_| "N/A".to_owned()),
+    };
+    let point = [
+        extent.size().to_string(),
+        extent.count.to_string(),
+        series.data_type.name().to_owned(),
+        series.redop().to_owned(),
+        series.root_number().to_string(),
+    ];
+    let mut text = Line {
+        options,
+        point,
+        placements: Placement::BOTH.map(cells),
+    }
+    .text(12);
+    if options.report_timestamps {
+        text += &format!("{:>21}", figures::local_time());
+    }
+    text += &match &records[0].choice {
+        Some(choice) => choice_cells(
+            options,
+            [
+                &choice.algorithm,
+                &choice.protocol,
+                &choice.channels.to_string(),
+            ],
+        ),
+        None => choice_cells(options, ["N/A"; 3]),
+    };
+    text + "\n"
+}
+
+fn placement_cells(options: &Options, record: &Record) -> [String; 8] {
+    let figures = &record.overall;
+    let seconds = if options.report_cputime {
+        record.enqueue_seconds
+    } else {
+        figures.seconds
+    };
+    let statistics = IterationStatistics::of(record, options.per_iter_skip);
+    let [least, most, p99, variation] = statistics
+        .map_or([0.0; 4], |of| [of.min_us, of.max_us, of.p99_us, of.cv_pct])
+        .map(|value| fitted(value, 7));
+    let wrong = figures
+        .wrong
+        .map_or("N/A".to_owned(), |wrong| wrong.to_string());
+    [
+        fitted(seconds * 1e6, 7),
+        fitted(figures.algbw, 6),
+        fitted(figures.busbw, 6),
+        wrong,
+        least,
+        most,
+        p99,
+        variation,
+    ]
+}
+
+/// What `NCCL_TESTS_ALLTOALLV_PRINT_SUMMARY` adds for one measurement.
+pub fn traffic_summary(traffic: &Traffic, ranks: usize, record: &Record) -> String {
+    let seconds = record.overall.seconds;
+    let part = record.overall.extent.count * record.series.data_type.width();
+    let mode = match traffic {
+        Traffic::Spread(spread) => format!(
+            "generated nranks={ranks} total_bytes={} spread={spread:.3}",
+            part * ranks
+        ),
+        Traffic::Matrix(matrix) => format!(
+            "matrix nranks={ranks} matrix_dim={} scale={:.3}",
+            matrix.side, matrix.scale
+        ),
+    };
+    let mut text = format!(
+        "# NCCL_TESTS_ALLTOALLV_PRINT_SUMMARY: mode={mode} time_usec={:.2}\n",
+        seconds * 1e6
+    );
+    let alike = traffic
+        .matrix()
+        .is_none()
+        .then(|| traffic.totals(0, ranks, part));
+    for rank in 0..ranks {
+        let (sent, received) = alike.unwrap_or_else(|| traffic.totals(rank, ranks, part));
+        let algbw = sent.max(received) as f64 / 1e9 / seconds;
+        let busbw = algbw * (record.series.collective.bus_factor)(ranks as f64);
+        text += &format!(
+            "#   rank={rank} send_bytes={sent} recv_bytes={received} alg_bw={algbw:.2} bus_bw={busbw:.2}\n"
+        );
+    }
+    text
+}
+
+pub fn footer(
+    collective: &str,
+    totals: Totals,
+    meets_minimum: Option<bool>,
+    memory_use: Option<MemoryUse>,
+) -> String {
+    let judged = |passed| if passed { "OK" } else { "FAILED" };
+    let mut text = format!(
+        "# Out of bounds values : {} {}\n# Avg bus bandwidth    : {} {}\n#\n# Collective test concluded: {collective}_perf\n",
+        totals.failed_checks,
+        judged(totals.failed_checks == 0),
+        figures::six_digits(totals.average_busbw()),
+        meets_minimum.map_or("", judged),
+    );
+    if let Some(used) = memory_use {
+        let [start, buffers, sweep] = used.map(figures::memory_amount);
+        let total = figures::memory_amount(used.iter().sum());
+        text += &format!(
+            "# GPU memory usage     : Initialization {start} | User-Allocated {buffers} | Collective {sweep} | Total  {total}\n"
+        );
+    }
+    text + "#\n\n"
+}
