@@ -9,6 +9,14 @@ use crate::world::World;
 
 /// One device for each of this process's ranks, out of `visible`.
 pub fn select(options: &Options, world: &World, visible: usize) -> Result<Vec<Device>> {
+    ordinals(options, world, visible)?
+        .into_iter()
+        .map(Gpu::describe)
+        .collect()
+}
+
+/// As [`select`], without asking the driver.
+pub fn ordinals(options: &Options, world: &World, visible: usize) -> Result<Vec<usize>> {
     let wanted = options.local_ranks();
     let first = match options.environment.first_device {
         Some(named) => named,
@@ -20,9 +28,7 @@ pub fn select(options: &Options, world: &World, visible: usize) -> Result<Vec<De
         let shortage = shortage(options, world.host(), world.local_processes(), visible);
         fail!(Unsupported, "{shortage}");
     }
-    (first..first + wanted)
-        .map(|slot| Gpu::describe(slot % visible))
-        .collect()
+    Ok((first..first + wanted).map(|slot| slot % visible).collect())
 }
 
 /// The arithmetic behind too few GPUs, and commands that would work.

@@ -18,7 +18,7 @@ use serde::Serialize;
 pub use self::arguments::{Arguments, Average, BackendChoice, Blocking, MemoryKind, Registration};
 pub use self::environment::Environment;
 pub use self::split::Split;
-pub use self::values::{Selection, duration};
+pub use self::values::{Selection, between, duration, size};
 use crate::collectives::{Collective, Placement};
 use crate::element::{DataType, Operator};
 use crate::failure::{Kind, Result};

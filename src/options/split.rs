@@ -8,6 +8,8 @@ pub enum Split {
     Or(usize),
     Mod(usize),
     Div(usize),
+    /// This process's group, as a scan has chosen it.
+    Given(usize),
 }
 
 impl Split {
@@ -47,6 +49,7 @@ impl Split {
             Self::Or(value) => process | value,
             Self::Mod(value) => process % value,
             Self::Div(value) => process / value,
+            Self::Given(group) => group,
         }
     }
 }
