@@ -2,12 +2,19 @@
 
 use std::fs::File;
 use std::io;
-use std::os::fd::FromRawFd;
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::FileExt;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::failure::{Kind, Result};
+
+/// Libraries print too, so the answer is marked.
+const ANSWER: &str = "nccl-perf answer: ";
 const POLL: Duration = Duration::from_millis(2);
 /// A process stuck in a driver call ignores even SIGKILL, so it is not waited for beyond this.
 const DYING: Duration = Duration::from_secs(5);
@@ -19,17 +26,18 @@ pub struct Child {
     output: File,
 }
 
-fn memory_file() -> io::Result<File> {
-    // SAFETY: the name is a C string, and the call only makes a descriptor.
-    let descriptor = unsafe { libc::memfd_create(c"output".as_ptr(), libc::MFD_CLOEXEC) };
-    if descriptor < 0 {
-        return Err(io::Error::last_os_error());
-    }
-    // SAFETY: the descriptor is new, so nothing else owns it; appending only sets its flags.
-    unsafe {
-        libc::fcntl(descriptor, libc::F_SETFL, libc::O_APPEND);
-        Ok(File::from_raw_fd(descriptor))
-    }
+/// The child's side of [`find_answer`].
+pub fn print_answer(answer: &impl Serialize) -> Result<()> {
+    let json = serde_json::to_string(answer).map_err(|e| Kind::Internal.because(e.to_string()))?;
+    crate::tool::print(&format!("\n{ANSWER}{json}\n"))
+}
+
+pub fn find_answer<T: DeserializeOwned>(output: &str) -> Option<T> {
+    let json = output
+        .lines()
+        .rev()
+        .find_map(|line| line.strip_prefix(ANSWER))?;
+    serde_json::from_str(json).ok()
 }
 
 /// This program again.
@@ -40,7 +48,9 @@ pub fn own_program() -> Command {
 impl Child {
     /// The child is killed when this is dropped, or when the calling thread ends in any way.
     pub fn start(command: &mut Command) -> io::Result<Self> {
-        let output = memory_file()?;
+        let output = crate::system::anonymous_file()?;
+        // SAFETY: the descriptor is open, and only its flags change.
+        unsafe { libc::fcntl(output.as_raw_fd(), libc::F_SETFL, libc::O_APPEND) };
         command.stdin(Stdio::null());
         command.stdout(output.try_clone()?);
         command.stderr(output.try_clone()?);

@@ -24,6 +24,14 @@ enum Command {
     Report(crate::analysis::report::Args),
     /// Check new results against a baseline, and fail if they are worse
     Compare(crate::analysis::compare::Args),
+    /// Check this machine, or under a launcher every machine, and say what is broken
+    Doctor(crate::doctor::command::Arguments),
+    /// Find the slow or corrupting node, GPU or rail
+    Scan(crate::scan::command::Arguments),
+    #[command(hide = true)]
+    Probe(crate::doctor::survey::probe::Arguments),
+    #[command(hide = true)]
+    Trial(crate::scan::trial::Arguments),
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
 }
@@ -34,6 +42,10 @@ impl Command {
             Self::Explain(arguments) => crate::explain::command::run(arguments),
             Self::Report(args) => crate::analysis::report::run(args),
             Self::Compare(args) => crate::analysis::compare::run(args),
+            Self::Doctor(arguments) => crate::doctor::command::run(arguments),
+            Self::Scan(arguments) => crate::scan::command::run(arguments),
+            Self::Probe(arguments) => crate::doctor::survey::probe::answer(arguments),
+            Self::Trial(arguments) => crate::scan::trial::run(arguments, &|backend| backend),
             Self::Completions { shell } => print_completions(shell),
         }
     }

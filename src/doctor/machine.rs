@@ -17,7 +17,7 @@ pub struct Machine {
     pub linker_stub: Option<PathBuf>,
     pub nvml: Option<Probed<Nvml>>,
     pub toolkit: Option<Toolkit>,
-    /// In search order, so the first is the one that loads.
+
     pub nccl: Vec<Nccl>,
     /// `None` if another process on this host runs it, or nothing can.
     pub trial: Option<Trial>,
@@ -125,6 +125,7 @@ pub struct Toolkit {
 
 #[derive(Clone, Debug)]
 pub struct Nccl {
+    pub would_load: bool,
     pub path: PathBuf,
     /// 22803 for 2.28.3; 10000 for any 1.x, which cannot tell its version.
     pub version: Probed<u32>,
@@ -135,7 +136,10 @@ pub struct Trial {
     pub gpus: usize,
     /// How it ended, if badly.
     pub failure: Option<String>,
+    /// What it said then.
+    pub error: Option<String>,
     pub log: String,
+    pub transports: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -195,6 +199,18 @@ impl Machine {
     pub fn has_gpu(&self) -> bool {
         let is_listed = !self.visible_gpus().is_empty() || !self.gpus().is_empty();
         is_listed || !self.system.gpus.is_empty() || self.system.has_driver_node
+    }
+
+    pub fn loaded_nccl(&self) -> Option<&Nccl> {
+        self.nccl.iter().find(|nccl| nccl.would_load)
+    }
+
+    pub fn nccl_version(&self) -> Option<u32> {
+        self.loaded_nccl()?.version.clone().ok()
+    }
+
+    pub fn can_try_nccl(&self) -> bool {
+        !self.visible_gpus().is_empty() && self.nccl_version() >= Some(20000)
     }
 
     pub fn active_ports(&self) -> impl Iterator<Item = &Port> {

@@ -2,7 +2,7 @@
 
 pub mod ceiling;
 pub mod checks;
+pub mod command;
 pub mod machine;
 pub mod summary;
 pub mod survey;
-pub mod transport;

@@ -6,10 +6,11 @@ use serde::{Deserialize, Serialize};
 
 use super::checks::{self, CHECKS, Finding, Status};
 use super::machine::Machine;
+use crate::job::some_of;
 
 const DIFFERENCES: &str = "hosts differ";
 const NCCL_VERSION: &str = "NCCL version";
-const MAX_NAMED: usize = 8;
+
 /// Settings that rightly differ from one process to the next.
 const PER_PROCESS: [&str; 4] = [
     "CUDA_VISIBLE_DEVICES",
@@ -30,10 +31,7 @@ pub struct Examination {
 
 impl Examination {
     pub fn new(host: &str, machine: &Machine) -> Self {
-        let nccl = machine
-            .nccl
-            .first()
-            .and_then(|nccl| nccl.version.clone().ok());
+        let nccl = machine.nccl_version();
         let some = |text: String| Some(text).filter(|text| !text.is_empty());
         let traits = [
             (
@@ -113,15 +111,8 @@ pub struct Summary {
     pub findings: Vec<Entry>,
 }
 
-fn some_of<T: ToString>(items: impl ExactSizeIterator<Item = T>) -> String {
-    let more = items.len().saturating_sub(MAX_NAMED);
-    let named: Vec<_> = items.take(MAX_NAMED).map(|item| item.to_string()).collect();
-    named.join(", ")
-        + &if more > 0 {
-            format!(" and {more} more")
-        } else {
-            String::new()
-        }
+fn named<T: ToString>(items: impl Iterator<Item = T>) -> String {
+    some_of(&items.map(|item| item.to_string()).collect::<Vec<_>>())
 }
 
 fn hosts_of(all: &[Examination], processes: &[usize]) -> BTreeSet<String> {
@@ -139,8 +130,8 @@ fn place(hosts: &BTreeSet<String>, processes: &[usize]) -> String {
     };
     format!(
         "{} ({noun} {})",
-        some_of(hosts.iter()),
-        some_of(processes.iter())
+        named(hosts.iter()),
+        named(processes.iter())
     )
 }
 
@@ -163,7 +154,7 @@ fn differences(all: &[Examination]) -> Vec<(Finding, Vec<usize>)> {
             "{name}: {usual} on {} of {} processes, but {}",
             most.len(),
             all.len(),
-            some_of(unusual)
+            named(unusual)
         );
         let finding = match name.as_str() {
             NCCL_VERSION => checks::problem(evidence, checks::known_fix("nccl-versions-differ")),

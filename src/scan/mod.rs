@@ -1,10 +1,14 @@
 //! Finds the slow or corrupting node, GPU or rail by testing pairs.
 
+pub mod command;
 pub mod evidence;
 mod heat_map;
 mod judge;
 pub mod members;
 mod pairing;
+mod rounds;
 pub mod search;
+mod seating;
 mod text;
+pub mod trial;
 pub mod verdict;

@@ -37,9 +37,9 @@ impl World {
 }
 
 impl Nursery {
-    /// Makes `child` the process of `parent` in job number `job`, which has one for each of
-    /// `parents`.
-    pub fn enrol(&self, child: &mut Command, job: usize, parents: &[usize], parent: usize) {
+    /// Makes `child` one process of job number `job`: that which `parents[own]` starts. A parent
+    /// is listed once for each child that it starts.
+    pub fn enrol(&self, child: &mut Command, job: usize, parents: &[usize], own: usize) {
         let places = Launcher::ALL.into_iter().flat_map(Launcher::place);
         let others = [
             "TORCHELASTIC_RUN_ID",
@@ -52,19 +52,16 @@ impl Nursery {
             child.env_remove(name);
         }
         // The first must have an address. Across hosts, one at least does.
-        let mut parents = parents.to_vec();
-        parents.sort_by_key(|&process| self.addresses[process].is_none());
-        let first = self.addresses[parents[0]];
+        let mut order: Vec<_> = (0..parents.len()).collect();
+        order.sort_by_key(|&index| self.addresses[parents[index]].is_none());
+        let first = self.addresses[parents[order[0]]];
         if parents
             .iter()
             .any(|&process| self.addresses[process] != first)
         {
             child.envs(first.map(|ip| ("MASTER_ADDR", ip.to_string())));
         }
-        let place = parents
-            .iter()
-            .take_while(|&&process| process != parent)
-            .count();
+        let place = order.iter().take_while(|&&index| index != own).count();
         child.env("RANK", place.to_string());
         child.env("WORLD_SIZE", parents.len().to_string());
         child.env(JOB_VARIABLE, format!("{:x}/{job}", self.id));

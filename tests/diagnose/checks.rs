@@ -76,7 +76,7 @@ const CASES: &[Case] = &[
     ("OpenCL", Warning, "ocl-icd", |m| m.opencl = Some(Ok(0))),
     ("NCCL", Problem, "no NCCL", |m| m.nccl.clear()),
     ("NCCL", Problem, "NCCL 1.x, which is too old", |m| m.nccl[0].version = Ok(10000)),
-    ("NCCL", Warning, "also found: old, NCCL 2.7.8", |m| m.nccl.push(Nccl { path: "old".into(), version: Ok(20708) })),
+    ("NCCL", Warning, "also found: old, NCCL 2.7.8", |m| m.nccl.push(Nccl { would_load: false, path: "old".into(), version: Ok(20708) })),
     ("NCCL trial", Problem, "no code for this GPU", |m| fail_trial(m, "exited", "no kernel image is available")),
     ("NCCL trial", Problem, "iommu=pt", |m| fail_trial(m, "did not finish", "")),
     ("MPI", Warning, "--with-cuda-libdir", |m| m.mpi = without_cuda()),

@@ -64,6 +64,7 @@ pub fn hgx() -> Machine {
             lost: Vec::new(),
         })),
         nccl: vec![Nccl {
+            would_load: true,
             path: "/lib/libnccl.so.2".into(),
             version: Ok(22803),
         }],

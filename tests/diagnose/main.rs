@@ -1,6 +1,8 @@
 //! `nccl-perf explain`, `doctor` and `scan`.
 
 mod checks;
+mod commands;
 mod machines;
 mod messages;
+mod scanning;
 mod simulations;

@@ -4,6 +4,10 @@
 //!
 //! The fault strikes rank `FAULT_RANK` of the job (default: the last of each process's ranks) in
 //! every operation of at least `FAULT_FROM` bytes. It works on any back end.
+//!
+//!     FAULT=NAME FAULT_SCAN_RANK=R faulty_perf scan [OPTION...]
+//!
+//! This is `nccl-perf scan`, with the fault in every test of the scan's rank `R`.
 
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -20,6 +24,19 @@ use nccl_perf::plan::Plan;
 
 fn main() -> ExitCode {
     let words: Vec<_> = std::env::args_os().skip(1).collect();
+    if words[0] == "scan" {
+        return nccl_perf::tool::main();
+    }
+    if words[0] == "trial" {
+        let is_victim = std::env::var("FAULT").is_ok()
+            && setting("FAULT_SCAN_RANK").is_none_or(|rank| setting("SCAN_RANK") == Some(rank));
+        let wrap = |backend| match is_victim {
+            true => Arc::new(Faulty(backend)),
+            false => backend,
+        };
+        nccl_perf::scan::trial::run(clap::Parser::parse_from(&words), &wrap).expect("a trial");
+        return ExitCode::SUCCESS;
+    }
     let collective = collectives::named(&words[0].to_string_lossy()).expect("a collective's name");
     nccl_perf::benchmark::main_with(collective, &words, &|backend| Arc::new(Faulty(backend)))
 }

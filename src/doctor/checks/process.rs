@@ -131,11 +131,8 @@ const SLOWING: [(&str, &[&str], &str); 19] = [
 ];
 
 pub fn settings(machine: &Machine) -> Vec<Finding> {
-    let version = machine
-        .nccl
-        .first()
-        .and_then(|nccl| nccl.version.as_ref().ok());
-    let needs_gid = version.is_some_and(|&version| version < 22100);
+    let version = machine.nccl_version();
+    let needs_gid = version.is_some_and(|version| version < 22100);
     let faults = SLOWING.iter().filter_map(|&(name, values, effect)| {
         let value = machine.setting(name).filter(|value| !value.is_empty())?;
         let slows = values.is_empty() || values.iter().any(|v| v.eq_ignore_ascii_case(value));

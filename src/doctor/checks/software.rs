@@ -2,7 +2,7 @@
 
 use super::{Finding, known_fix, not_applicable, ok, problem, warning};
 use crate::doctor::machine::{Machine, Package, Probed};
-use crate::doctor::transport;
+
 use crate::explain;
 
 const OLDEST_NCCL: u32 = 21800;
@@ -17,15 +17,13 @@ pub fn nccl_version_text(code: u32) -> String {
 }
 
 pub fn nccl(machine: &Machine) -> Vec<Finding> {
-    if machine.nccl.is_empty() {
-        return match machine.has_gpu() {
-            true => vec![problem("no NCCL library found", INSTALL)],
-            false => not_applicable("no NCCL library, and no GPU to need one"),
-        };
-    }
-    let libraries = machine.nccl.iter().enumerate();
-    let findings = libraries.map(|(place, library)| {
-        let role = if place == 0 {
+    let missing = match (machine.loaded_nccl(), machine.has_gpu()) {
+        (Some(_), _) => Vec::new(),
+        (None, true) => vec![problem("no NCCL 2 library found", INSTALL)],
+        (None, false) => not_applicable("no NCCL 2 library, and no GPU to need one"),
+    };
+    let findings = machine.nccl.iter().map(|library| {
+        let role = if library.would_load {
             "would load"
         } else {
             "also found"
@@ -41,53 +39,50 @@ pub fn nccl(machine: &Machine) -> Vec<Finding> {
             ),
             Err(ref failure) => format!("{found}, which is not usable: {failure}"),
         };
-        if place == 0 {
-            problem(fault, INSTALL)
-        } else {
-            warning(fault, "Remove it, or keep it off the library path.")
+        match library.would_load {
+            true => problem(fault, INSTALL),
+            false => warning(fault, "Remove it, or keep it off the library path."),
         }
     });
-    findings.collect()
+    missing.into_iter().chain(findings).collect()
 }
 
 pub fn trial(machine: &Machine) -> Vec<Finding> {
+    const UNEXPLAINED: &str =
+        "Run all_reduce_perf with NCCL_DEBUG=INFO to see how far it gets, and try another NCCL.";
     let Some(trial) = &machine.trial else {
-        return match machine.visible_gpus().is_empty() || machine.nccl.is_empty() {
-            true => not_applicable("it needs a working GPU and an NCCL"),
-            false => Vec::new(),
+        return match machine.can_try_nccl() {
+            true => Vec::new(),
+            false => not_applicable("it needs a working GPU and NCCL 2"),
         };
     };
-    let what = format!(
-        "an all-reduce on {} GPU{}",
-        trial.gpus,
-        if trial.gpus == 1 { "" } else { "s" }
-    );
+    let plural = if trial.gpus == 1 { "" } else { "s" };
+    let what = format!("an all-reduce on {} GPU{plural}", trial.gpus);
     let Some(failure) = &trial.failure else {
-        let over = transport::used(&trial.log).map(|used| format!(", over {used}"));
+        let over = if trial.transports.is_empty() {
+            ""
+        } else {
+            ", over "
+        };
         return vec![ok(format!(
-            "{what} gave right data{}",
-            over.unwrap_or_default()
+            "{what} gave right data{over}{}",
+            trial.transports.join(" and ")
         ))];
     };
-    let explanation = explain::read(trial.log.as_bytes()).unwrap_or_default();
-    vec![match explanation.findings.first() {
-        Some(first) => {
-            let explain::Finding {
-                evidence,
-                cause,
-                fix,
-                ..
-            } = first;
-            problem(format!("{what} {failure}\n{evidence}\n{cause}"), fix)
+    // The error may hold the table's advice already, which belongs under the fix.
+    let said = trial.error.iter().flat_map(|error| error.lines());
+    let said = said.filter(|line| !line.starts_with("fix: ") && !line.starts_with("cause: "));
+    let mut evidence = said.fold(format!("{what} {failure}"), |text, line| text + "\n" + line);
+    let fix = match explain::diagnose(&trial.log).filter(|rule| rule.role == explain::Role::Cause) {
+        Some(rule) => {
+            evidence = evidence + "\n" + rule.cause;
+            rule.fix
         }
-        None if failure.contains("did not finish") => {
-            problem(format!("{what} {failure}"), known_fix("hang"))
-        }
-        None => problem(
-            format!("{what} {failure}"),
-            "Run all_reduce_perf with NCCL_DEBUG=INFO to see how far it gets, and try another NCCL.",
-        ),
-    }]
+        None if failure.starts_with("did not finish") => known_fix("hang"),
+        None if failure.starts_with("gave wrong data") => known_fix("wrong-data"),
+        None => UNEXPLAINED,
+    };
+    vec![problem(evidence, fix)]
 }
 
 fn package(machine: &Machine, package: &Option<Probed<Package>>, fix: &str) -> Vec<Finding> {

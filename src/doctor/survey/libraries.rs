@@ -1,7 +1,7 @@
 //! Loads other people's libraries and asks what they are. Any of this may crash or hang, so it
 //! runs only in a probe's process.
 
-use std::ffi::{CStr, OsStr, c_char, c_int, c_uint, c_void};
+use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::ptr::{null, null_mut};
@@ -9,16 +9,14 @@ use std::ptr::{null, null_mut};
 use libloading::Library;
 
 use crate::doctor::machine::{Cuda, CudaGpu, Package, Probed, pci_address};
+use crate::shared_library;
 
 const CUDA_ERROR_STUB_LIBRARY: c_int = 34;
 
 /// Never unloaded: a library's threads may outlive our use of it.
 fn load(name: &Path) -> Probed<&'static Library> {
     // SAFETY: this runs the library's initialisers, which can harm only this probe's process.
-    let library = unsafe { Library::new(name) }.map_err(|error| {
-        let cause = std::error::Error::source(&error).map(ToString::to_string);
-        cause.unwrap_or_else(|| error.to_string())
-    })?;
+    let library = unsafe { Library::new(name) }.map_err(|error| shared_library::reason(&error))?;
     Ok(Box::leak(Box::new(library)))
 }
 
@@ -34,13 +32,8 @@ unsafe fn function<F: Copy>(library: &Library, name: &str) -> Probed<F> {
 
 /// The file in which the loader found the library that has this symbol.
 fn file_of(library: &Library, symbol: &str) -> Option<PathBuf> {
-    // SAFETY: the address is only looked up, and on success `dli_fname` is the loader's C string.
-    unsafe {
-        let mut found: libc::Dl_info = std::mem::zeroed();
-        let address = function::<*const c_void>(library, symbol).ok()?;
-        (libc::dladdr(address, &mut found) != 0)
-            .then(|| OsStr::from_bytes(CStr::from_ptr(found.dli_fname).to_bytes()).into())
-    }
+    // SAFETY: the symbol is not called.
+    shared_library::file_of(unsafe { function::<*const c_void>(library, symbol) }.ok()?)
 }
 
 /// # Safety
@@ -55,11 +48,20 @@ pub fn loads(name: &Path) -> Option<Probed<()>> {
     load(name).ok().map(|_| Ok(()))
 }
 
-pub fn cuda(name: &Path) -> Option<Probed<Cuda>> {
+/// `None` if the library itself is absent, rather than something that it needs.
+fn load_if_there(name: &Path) -> Option<Probed<&'static Library>> {
     match load(name) {
-        Err(error) if error.contains("cannot open shared object") => None,
-        loaded => Some(loaded.and_then(describe_cuda)),
+        Err(error)
+            if error.starts_with(&format!("{}: cannot open shared object", name.display())) =>
+        {
+            None
+        }
+        loaded => Some(loaded),
     }
+}
+
+pub fn cuda(name: &Path) -> Option<Probed<Cuda>> {
+    Some(load_if_there(name)?.and_then(describe_cuda))
 }
 
 fn describe_cuda(library: &Library) -> Probed<Cuda> {
@@ -117,9 +119,13 @@ fn describe_cuda(library: &Library) -> Probed<Cuda> {
     }
 }
 
-pub fn nccl_version(path: &Path) -> Probed<u32> {
+pub fn nccl(name: &Path) -> Option<Probed<(PathBuf, Probed<u32>)>> {
+    let file = |library| file_of(library, "ncclAllReduce").unwrap_or(name.into());
+    Some(load_if_there(name)?.map(|library| (file(library), nccl_version(library))))
+}
+
+fn nccl_version(library: &Library) -> Probed<u32> {
     type Version = unsafe extern "C" fn(*mut c_int) -> c_int;
-    let library = load(path)?;
     let has = |name| file_of(library, name).is_some();
     if has("ncclAllReduce") && !has("ncclGroupStart") {
         return Ok(10000);

@@ -1,6 +1,7 @@
 //! Builds the description of the real machine.
 
 mod libraries;
+mod nccl;
 mod nvml;
 pub mod probe;
 mod programs;
@@ -11,24 +12,20 @@ use std::path::{Path, PathBuf};
 use std::thread;
 use std::time::Duration;
 
-use super::machine::{Cuda, Machine, Nccl, Package, Probed, System};
+use super::machine::{Cuda, CudaGpu, Machine, Package, Probed, System};
+use crate::fail;
+use crate::failure::Result;
 use probe::{Question, ask};
 
 /// Everything but the NCCL trial. The probes run side by side, each within `allowed`.
-pub fn machine(nccl: &[PathBuf], allowed: Duration) -> Machine {
+pub fn machine(named_nccl: Option<&Path>, allowed: Duration) -> Result<Machine> {
     let mut machine = Machine {
         system: System::read(Path::new("/")),
         settings: settings::read(),
-        nccl: nccl
-            .iter()
-            .map(|path| Nccl {
-                path: path.clone(),
-                version: Ok(0),
-            })
-            .collect(),
+
         ..Machine::default()
     };
-    thread::scope(|scope| {
+    machine.nccl = thread::scope(|scope| {
         scope.spawn(|| machine.cuda = ask(Question::Cuda, "libcuda.so.1", allowed));
         scope.spawn(|| machine.linker_stub = linker_stub(allowed));
         scope.spawn(|| machine.nvml = ask(Question::Nvml, ".", allowed));
@@ -40,14 +37,29 @@ pub fn machine(nccl: &[PathBuf], allowed: Duration) -> Machine {
         scope.spawn(|| {
             machine.has_verbs = ask::<()>(Question::Loads, "libibverbs.so.1", allowed).is_some()
         });
-        for library in &mut machine.nccl {
-            scope.spawn(move || {
-                let answer = ask(Question::Nccl, &library.path, allowed);
-                library.version = answer.unwrap_or(Err("it is gone".into()));
-            });
-        }
-    });
-    machine
+        nccl::libraries(named_nccl, allowed)
+    })?;
+    Ok(machine)
+}
+
+/// The GPUs that CUDA offers this process, asked in a child.
+pub fn visible_gpus(allowed: Duration) -> Result<Vec<CudaGpu>> {
+    let cause = match ask::<Cuda>(Question::Cuda, "libcuda.so.1", allowed) {
+        Some(Ok(Cuda {
+            error: None, gpus, ..
+        })) => return Ok(gpus),
+        Some(
+            Ok(Cuda {
+                error: Some(cause), ..
+            })
+            | Err(cause),
+        ) => cause,
+        None => "there is no libcuda.so.1".into(),
+    };
+    fail!(
+        Cuda,
+        "cannot start the NVIDIA driver: {cause}\nnccl-perf doctor says more; without a GPU, use --backend cpu"
+    )
 }
 
 fn linker_stub(allowed: Duration) -> Option<PathBuf> {

@@ -5,16 +5,13 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use clap::ValueEnum;
-use serde::Serialize;
+
 use serde::de::DeserializeOwned;
 
 use super::{libraries, nvml};
-use crate::child::{self, Child};
+use crate::child::{self, Child, find_answer, print_answer};
 use crate::doctor::machine::Probed;
-use crate::failure::{Kind, Result};
-
-/// Libraries print too, so the answer is marked.
-const ANSWER: &str = "nccl-perf answer: ";
+use crate::failure::Result;
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
 pub enum Question {
@@ -33,25 +30,12 @@ pub struct Arguments {
     library: PathBuf,
 }
 
-pub fn print_answer(answer: &impl Serialize) -> Result<()> {
-    let json = serde_json::to_string(answer).map_err(|e| Kind::Internal.because(e.to_string()))?;
-    crate::tool::print(&format!("\n{ANSWER}{json}\n"))
-}
-
-pub fn find_answer<T: DeserializeOwned>(output: &str) -> Option<T> {
-    let json = output
-        .lines()
-        .rev()
-        .find_map(|line| line.strip_prefix(ANSWER))?;
-    serde_json::from_str(json).ok()
-}
-
 /// The child's side.
 pub fn answer(Arguments { question, library }: Arguments) -> Result<()> {
     match question {
         Question::Cuda => print_answer(&libraries::cuda(&library)),
         Question::Nvml => print_answer(&nvml::read()),
-        Question::Nccl => print_answer(&Some(libraries::nccl_version(&library))),
+        Question::Nccl => print_answer(&libraries::nccl(&library)),
         Question::Ucx => print_answer(&libraries::framework(&library, "ucp", "ucx", "libuct_cuda")),
         Question::Ucc => print_answer(&libraries::framework(
             &library,

@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::env;
 use std::path::{Path, PathBuf};
 
+use crate::variables;
+
 /// The environment wins over the user's file, and that over the system's.
 pub fn read() -> BTreeMap<String, String> {
     let home = env::home_dir().map(|home| home.join(".nccl.conf"));
@@ -15,13 +17,7 @@ pub fn read() -> BTreeMap<String, String> {
         let lines = text.lines().filter_map(|line| line.split_once('='));
         settings.extend(lines.map(|(name, value)| (name.to_owned(), value.to_owned())));
     }
-    let variables = env::vars_os()
-        .map(|pair| <[_; 2]>::from(pair).map(|text| text.to_string_lossy().into_owned()));
-    settings.extend(variables.map(<(_, _)>::from));
-    settings.retain(|name, _| is_tuning(name));
+    settings.retain(|name, value| name.starts_with("NCCL_") && !variables::is_secret(name, value));
+    settings.extend(variables::tuning());
     settings
-}
-
-fn is_tuning(name: &str) -> bool {
-    name.starts_with("NCCL_")
 }

@@ -1,0 +1,145 @@
+//! Finds out where the job's ranks would run, without starting CUDA in this process: a node with
+//! a dead driver must become a suspect, not end the scan.
+
+use std::collections::{BTreeMap, HashSet};
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::members::Seat;
+use crate::backend::gpus;
+use crate::doctor::survey;
+use crate::fail;
+use crate::failure::{Failure, Kind, Result};
+use crate::options::{BackendChoice, MemoryKind, Options};
+use crate::world::World;
+
+#[derive(Serialize, Deserialize)]
+pub struct Seating {
+    pub seats: Vec<Seat>,
+    /// For each rank, its process and its GPU's ordinal there.
+    pub homes: Vec<(usize, Option<usize>)>,
+    /// Ranks that cannot run at all, and why.
+    pub obstacles: BTreeMap<usize, String>,
+    /// Whether pairs would compete for the same GPU, or the same memory and cores.
+    pub is_shared: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Offer {
+    host: String,
+    /// For each rank, its GPU's ordinal and PCI address.
+    gpus: Vec<Option<(usize, String)>>,
+    obstacle: Option<Failure>,
+}
+
+fn uses_gpus(options: &Options) -> bool {
+    options.backend == BackendChoice::Nccl || options.memory_kind == Some(MemoryKind::Device)
+}
+
+fn offer(mut options: Options, ranks: Option<usize>, world: &World, allowed: Duration) -> Offer {
+    let mut offer = Offer {
+        host: world.host().to_owned(),
+        gpus: vec![None; ranks.unwrap_or(1)],
+        obstacle: None,
+    };
+    if !uses_gpus(&options) {
+        return offer;
+    }
+    let chosen = survey::visible_gpus(allowed).and_then(|visible| {
+        let takes_all = world.local_processes() == 1
+            && options.backend == BackendChoice::Nccl
+            && options.environment.first_device.is_none();
+        options.ngpus = ranks.unwrap_or(if takes_all { visible.len().max(1) } else { 1 });
+        let ordinals = gpus::ordinals(&options, world, visible.len())?;
+        Ok(ordinals
+            .into_iter()
+            .map(|at| Some((at, visible[at].address.clone())))
+            .collect())
+    });
+    match chosen {
+        Ok(gpus) => offer.gpus = gpus,
+        Err(obstacle) => offer.obstacle = Some(obstacle),
+    }
+    offer
+}
+
+impl Seating {
+    /// Called by every process.
+    pub fn agree(
+        options: Options,
+        ranks: Option<usize>,
+        world: &World,
+        allowed: Duration,
+    ) -> Result<Self> {
+        if options.backend == BackendChoice::Mpi && ranks > Some(1) {
+            fail!(
+                Unsupported,
+                "the mpi back end has one rank in each process; drop -g"
+            );
+        }
+        let mine = vec![offer(options.clone(), ranks, world, allowed)];
+        let merge = |mut all: Vec<Offer>, more| {
+            all.extend(more);
+            all
+        };
+        world.fold(mine, merge, |offers| Self::arrange(&options, offers))
+    }
+
+    fn arrange(options: &Options, offers: Vec<Offer>) -> Result<Self> {
+        let hosts: HashSet<_> = offers.iter().map(|offer| &offer.host).collect();
+        let hindered = || offers.iter().filter(|offer| offer.obstacle.is_some());
+        // What is wrong on every host is a mistake in the request, not a fault to find.
+        if hindered().map(|offer| &offer.host).collect::<HashSet<_>>() == hosts {
+            return Err(hindered()
+                .find_map(|offer| offer.obstacle.clone())
+                .expect("there is a host"));
+        }
+        if options.backend == BackendChoice::Cpu && hosts.len() > 1 {
+            fail!(
+                Unsupported,
+                "the cpu back end spans only one host; use --backend nccl or mpi"
+            );
+        }
+        let mut seating = Self {
+            seats: Vec::new(),
+            homes: Vec::new(),
+            obstacles: BTreeMap::new(),
+            is_shared: !uses_gpus(options) && hosts.len() == 1,
+        };
+        let mut taken = HashSet::new();
+        for (process, offer) in offers.iter().enumerate() {
+            let Offer {
+                host,
+                gpus,
+                obstacle,
+            } = offer;
+            for gpu in gpus {
+                if let Some((_, address)) = gpu.as_ref().filter(|(_, at)| !taken.insert((host, at)))
+                {
+                    let cause = format!(
+                        "several ranks would use GPU {address} on {host}; give each its own, or pass --share-gpus"
+                    );
+                    seating.is_shared = options
+                        .share_gpus
+                        .then_some(true)
+                        .ok_or(Kind::Unsupported.because(cause))?;
+                }
+                let cause = obstacle.as_ref().map(|cause| format!("on {host}: {cause}"));
+                seating
+                    .obstacles
+                    .extend(cause.map(|cause| (seating.seats.len(), cause)));
+                seating
+                    .homes
+                    .push((process, gpu.as_ref().map(|(ordinal, _)| *ordinal)));
+                seating.seats.push(Seat {
+                    host: host.clone(),
+                    gpu: gpu
+                        .as_ref()
+                        .map(|(ordinal, address)| format!("{ordinal} [{address}]")),
+                });
+            }
+        }
+        Ok(seating)
+    }
+}

@@ -1,0 +1,191 @@
+//! `explain` and `doctor` as a user runs them, with small stand-ins for broken libraries.
+
+use std::fs;
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use serde_json::Value;
+
+pub const TOOL: &str = env!("CARGO_BIN_EXE_nccl-perf");
+
+pub struct Run {
+    /// Of each process.
+    pub codes: Vec<i32>,
+    /// Process 0's two streams.
+    pub text: String,
+    pub json: Value,
+}
+
+/// Runs a job of `processes`, with `prepare` called for each.
+pub fn job(
+    program: &Path,
+    processes: usize,
+    words: &str,
+    prepare: impl Fn(usize, &mut Command),
+) -> Run {
+    let folder = tempfile::tempdir().unwrap();
+    let json = folder.path().join("out.json");
+    let start = |process: usize| {
+        let mut command = Command::new(program);
+        command.args(words.split(' ')).arg("--json").arg(&json);
+        if processes > 1 {
+            command
+                .env("RANK", process.to_string())
+                .env("WORLD_SIZE", processes.to_string());
+            command
+                .env("NCCL_PERF_JOB_ID", folder.path())
+                .env_remove("MASTER_ADDR");
+        }
+        prepare(process, &mut command);
+        command
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap()
+    };
+    let children: Vec<_> = (0..processes).map(start).collect();
+    let outputs: Vec<_> = children
+        .into_iter()
+        .map(|child| child.wait_with_output().unwrap())
+        .collect();
+    Run {
+        codes: outputs
+            .iter()
+            .map(|output| output.status.code().unwrap())
+            .collect(),
+        text: String::from_utf8_lossy(&[&outputs[0].stdout[..], &outputs[0].stderr].concat())
+            .into_owned(),
+        json: serde_json::from_slice(&fs::read(json).unwrap_or_default()).unwrap_or_default(),
+    }
+}
+
+fn explain(log: &[u8]) -> Run {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&file, log).unwrap();
+    job(TOOL.as_ref(), 1, "explain", |_, command| {
+        command.stdin(file.reopen().unwrap());
+    })
+}
+
+#[test]
+fn explain_exits_8_only_for_a_failure() {
+    let log = "fine\r\nn3:1:1 [0] a.cc:1 NCCL WARN Call to ibv_reg_mr failed\r\n";
+    let utf16: Vec<_> = format!("\u{feff}{log}")
+        .encode_utf16()
+        .flat_map(u16::to_le_bytes)
+        .collect();
+    for run in [explain(log.as_bytes()), explain(&utf16)] {
+        assert!(
+            run.codes == [8] && run.text.contains("(line 2, on n3)"),
+            "{}",
+            run.text
+        );
+        assert_eq!(run.json["findings"][0]["id"], "memlock");
+    }
+    assert_eq!(explain(b"all is well \xff").codes, [0]);
+    assert_eq!(explain(b"").codes, [6]);
+    assert!(explain(b"\x1f\x8b\x08\0\0\0").text.contains("zcat"));
+}
+
+/// A folder of shared libraries, each built from a line of C by the compiler that links Rust.
+fn libraries(sources: &[(&str, &str)]) -> tempfile::TempDir {
+    let folder = tempfile::tempdir().unwrap();
+    for (name, source) in sources {
+        fs::write(folder.path().join("source.c"), source).unwrap();
+        let mut build = Command::new("cc");
+        build
+            .current_dir(&folder)
+            .args(["-shared", "-fPIC", "source.c", "-o", name]);
+        assert!(build.status().unwrap().success());
+    }
+    folder
+}
+
+fn nccl(version: u32) -> String {
+    format!(
+        "void ncclAllReduce() {{}} void ncclGroupStart() {{}} int ncclGetVersion(int *v) {{ *v = {version}; return 0; }}"
+    )
+}
+
+fn doctor(words: &str, folders: &[&Path]) -> Run {
+    job(TOOL.as_ref(), folders.len(), words, |process, command| {
+        command
+            .env("LD_LIBRARY_PATH", folders[process])
+            .env("NCCL_TOKEN", format!("hidden{process}"));
+    })
+}
+
+fn assert_finds(run: &Run, check: &str, status: &str, words: &str) {
+    let fits = |finding: &Value| {
+        finding["check"] == check
+            && finding["status"] == status
+            && finding["evidence"].to_string().contains(words)
+    };
+    assert!(
+        run.json["findings"].as_array().unwrap().iter().any(fits),
+        "{check}: {words}\n{}",
+        run.text
+    );
+}
+
+#[test]
+fn a_stub_driver_and_nccl_1_are_named() {
+    let folder = libraries(&[
+        ("libcuda.so.1", "int cuInit() { return 34; }"),
+        ("libnccl.so.1", "void ncclAllReduce() {}"),
+        ("libnccl.so.2", &nccl(2708)),
+    ]);
+    let run = doctor("doctor", &[folder.path()]);
+    assert_eq!(run.codes, [8]);
+    assert_finds(&run, "stub libcuda", "problem", "libcuda.so.1 is a stub");
+    assert_finds(
+        &run,
+        "NCCL",
+        "problem",
+        "libnccl.so.2, NCCL 2.7.8, which is too old",
+    );
+    assert_finds(
+        &run,
+        "NCCL",
+        "warning",
+        "libnccl.so.1, NCCL 1.x, which is too old",
+    );
+}
+
+#[test]
+fn libraries_that_crash_or_hang_are_only_findings() {
+    let folder = libraries(&[
+        (
+            "libcuda.so.1",
+            "int pause(void); int cuInit() { for (;;) pause(); }",
+        ),
+        (
+            "libnccl.so.2",
+            "__attribute__((constructor)) void start() { __builtin_trap(); }",
+        ),
+        (
+            "libOpenCL.so.1",
+            "int clGetPlatformIDs() { __builtin_trap(); }",
+        ),
+    ]);
+    let run = doctor("doctor --timeout 3", &[folder.path()]);
+    assert_finds(&run, "driver", "problem", "did not finish within 3 s");
+    assert_finds(&run, "NCCL", "problem", "crashed");
+    assert_finds(&run, "OpenCL", "warning", "crashed");
+}
+
+#[test]
+fn under_a_launcher_the_odd_process_is_named_and_no_secret_is_shown() {
+    let [usual, odd] = [22803, 22707].map(|version| libraries(&[("libnccl.so.2", &nccl(version))]));
+    let run = doctor("doctor", &[usual.path(), odd.path(), usual.path()]);
+    assert_eq!(run.codes, [8; 3]);
+    assert_finds(
+        &run,
+        "hosts differ",
+        "problem",
+        "2.28.3 on 2 of 3 processes, but 2.27.7 on",
+    );
+    assert!(
+        run.text.contains("(process 1)") && !format!("{}{}", run.text, run.json).contains("hidden")
+    );
+}

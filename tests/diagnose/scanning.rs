@@ -1,0 +1,98 @@
+//! `scan` among real processes, on the cpu back end.
+
+use std::path::Path;
+
+use serde_json::json;
+
+use crate::commands::{Run, TOOL, job};
+
+/// Wide enough for a loaded machine; the planted delay is wider still.
+const SCAN: &str = "scan --backend cpu --size 64K --tolerance 99";
+
+fn scan_with(fault: &str, processes: usize, options: &str) -> Run {
+    let program = Path::new(TOOL).with_file_name("examples/faulty_perf");
+    assert!(program.exists(), "run cargo build --example faulty_perf");
+    job(
+        &program,
+        processes,
+        &format!("{SCAN} {options}"),
+        |_, command| {
+            command
+                .env("FAULT", fault)
+                .env("FAULT_SCAN_RANK", "2")
+                .env("FAULT_MICROSECONDS", "200000");
+        },
+    )
+}
+
+fn assert_blames_rank_2(run: &Run, fault: &str, words: &str) {
+    let suspects = run.json["suspects"].as_array().expect(&run.text);
+    let found: Vec<_> = suspects
+        .iter()
+        .map(|s| (&s["ranks"], &s["fault"]))
+        .collect();
+    assert_eq!(found, [(&json!([2]), &json!(fault))], "{}", run.text);
+    let exclude = format!("--exclude={}", suspects[0]["host"].as_str().unwrap());
+    assert!(
+        run.text.contains(&exclude) && run.text.contains(words),
+        "{}",
+        run.text
+    );
+    assert!(run.codes.iter().all(|&code| code == 8));
+}
+
+#[test]
+fn healthy_processes_pass_and_get_a_heat_map() {
+    let folder = tempfile::tempdir().unwrap();
+    let page = folder.path().join("scan.html");
+    let run = job(TOOL.as_ref(), 3, SCAN, |_, command| {
+        command.arg("--html").arg(&page);
+    });
+    assert_eq!(
+        (&run.codes[..], &run.json["verdict"]),
+        (&[0; 3][..], &json!("healthy")),
+        "{}",
+        run.text
+    );
+    assert!(
+        std::fs::read_to_string(page)
+            .unwrap()
+            .contains("rank 0 with rank 2: ")
+    );
+}
+
+#[test]
+fn a_slowed_rank_is_found() {
+    assert_blames_rank_2(
+        &scan_with("slow", 4, "--by rank"),
+        "slow",
+        "below its peers",
+    );
+}
+
+#[test]
+fn a_corrupting_rank_is_found() {
+    assert_blames_rank_2(&scan_with("bit", 2, "-g 2"), "wrong_data", "wrong elements");
+}
+
+#[test]
+fn a_failing_rank_is_found_within_one_process() {
+    assert_blames_rank_2(&scan_with("error", 1, "-g 4"), "failed", "a planted error");
+}
+
+#[test]
+fn a_hanging_rank_is_ended_and_the_scan_goes_on() {
+    assert_blames_rank_2(
+        &scan_with("stall", 3, "--pair-timeout 5"),
+        "hung",
+        "within 5 s",
+    );
+}
+
+#[test]
+fn a_scan_that_cannot_pair_anything_is_refused() {
+    for (options, words) in [("-g 1", "two ranks"), ("-g 4 --by rail", "one node")] {
+        let run = job(TOOL.as_ref(), 1, &format!("{SCAN} {options}"), |_, _| {});
+        assert!(run.codes == [6] && run.text.contains(words), "{}", run.text);
+    }
+}
