@@ -132,13 +132,19 @@ impl Gpu {
         image: &[u8],
         names: [&str; N],
     ) -> Result<[Function; N]> {
+        let functions = self.load_named(image, &names)?;
+        Ok(std::array::from_fn(|index| functions[index]))
+    }
+
+    /// As `load_functions`, for a list that is known only at run time.
+    pub fn load_named(&self, image: &[u8], names: &[impl AsRef<str>]) -> Result<Vec<Function>> {
         self.bind()?;
         let mut module = null_mut();
         // SAFETY: the image says where it ends.
         unsafe { call!(cuModuleLoadData(&mut module, image.as_ptr().cast()))? };
-        let mut functions = [Function(null_mut()); N];
+        let mut functions = vec![Function(null_mut()); names.len()];
         for (function, name) in functions.iter_mut().zip(names) {
-            let name = CString::new(name).unwrap_or_default();
+            let name = CString::new(name.as_ref()).unwrap_or_default();
             // SAFETY: the module is loaded and the name is a C string.
             unsafe { call!(cuModuleGetFunction(&mut function.0, module, name.as_ptr()))? };
         }

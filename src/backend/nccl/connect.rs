@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use super::api::{Api, Comm, Config, UniqueId};
+use super::device_api::{Launcher, Program};
 use super::team::{Member, NcclTeam};
 use crate::backend::{Device, MemoryUse, Team, gpus, in_parallel};
 use crate::cuda::{Gpu, Stream};
@@ -23,9 +24,11 @@ const SYMMETRIC_WINDOW: i32 = 1;
 pub struct Link {
     pub comm: Comm,
     gpu: Gpu,
-    buffers: [u64; 2],
+    pub buffers: [u64; 2],
     /// For the send and receive buffers.
     pub registrations: [*mut c_void; 2],
+    /// Only with `-D`.
+    pub launcher: Option<Launcher>,
 }
 
 // SAFETY: a communicator may move between threads; the lock round it keeps its use serial.
@@ -48,6 +51,7 @@ impl Connection {
         devices: &[Device],
         job: &Job,
         plan: &Plan,
+        program: Option<Program>,
     ) -> Result<(Self, Vec<Box<dyn Team>>)> {
         let options = &job.options;
         let distinct: BTreeMap<_, _> = devices
@@ -106,6 +110,9 @@ impl Connection {
             ];
         }
         register(api, &mut links, options.local_register, bytes)?;
+        if let Some(program) = program {
+            program.attach(api, &mut links, &streams, job.seat.ranks)?;
+        }
         let member = |((link, stream), device): ((&Link, Arc<Stream>), &Device)| {
             let [send, receive] = link.buffers;
             let buffers = Buffers {
@@ -174,6 +181,9 @@ impl Connection {
         unsafe {
             for link in &links {
                 link.gpu.bind()?;
+                if let Some(launcher) = &link.launcher {
+                    launcher.destroy(api, link.comm)?;
+                }
                 for handle in link.registrations {
                     match self.registration {
                         Registration::None => {}
@@ -261,6 +271,7 @@ fn create_communicators(
             gpu: *stream.gpu(),
             buffers: [0; 2],
             registrations: [null_mut(); 2],
+            launcher: None,
         };
         let mut links: Vec<_> = streams.iter().map(unlinked).collect();
         let mut config = Config::new(job.options.cta_policy, plan.peers());

@@ -110,7 +110,7 @@ fn python_prefixes() -> Vec<PathBuf> {
     prefixes
 }
 
-fn path_variable(name: &str) -> Option<PathBuf> {
+pub(super) fn path_variable(name: &str) -> Option<PathBuf> {
     std::env::var_os(name)
         .filter(|value| !value.is_empty())
         .map(PathBuf::from)

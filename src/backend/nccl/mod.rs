@@ -2,6 +2,7 @@
 
 pub mod api;
 mod connect;
+mod device_api;
 pub mod locate;
 mod log;
 mod sharing;
@@ -12,6 +13,7 @@ use std::sync::{Arc, OnceLock};
 use self::api::Api;
 pub use self::api::Version;
 use self::connect::Connection;
+use self::device_api::DeviceApi;
 use self::log::Log;
 use super::{Backend, Choice, Device, Identity, MemoryUse, Team, gpus};
 use crate::collectives::Collective;
@@ -21,14 +23,15 @@ use crate::failure::{Kind, Result};
 use crate::job::Job;
 use crate::options::{Options, Registration};
 use crate::plan::Plan;
+use crate::system;
 use crate::world::World;
-use crate::{fail, system};
 
 pub struct Nccl {
     api: Arc<Api>,
     devices: Vec<Device>,
     oldest_gpu: (usize, usize),
     log: Log,
+    device_api: Option<DeviceApi>,
     connection: OnceLock<Connection>,
 }
 
@@ -56,6 +59,7 @@ impl Nccl {
             (_, Err(failure)) | (Err(failure), _) => return Err(failure),
         };
         ensure_features(&api, options)?;
+        let device_api = DeviceApi::open(&api, options)?;
         let devices = gpus::select(options, world, visible)?;
         let capabilities = devices
             .iter()
@@ -69,6 +73,7 @@ impl Nccl {
             api: Arc::new(api),
             devices,
             log,
+            device_api,
             connection: OnceLock::new(),
         })
     }
@@ -87,14 +92,6 @@ fn ensure_features(api: &Api, options: &Options) -> Result<()> {
     }
     if options.show_algorithm {
         api.require(24, "--show-algorithm")?;
-    }
-    if options.device_implementation > 0 {
-        api.require(28, "-D")?;
-        fail!(
-            Unsupported,
-            "-D {} is not implemented",
-            options.device_implementation
-        );
     }
     Ok(())
 }
@@ -116,11 +113,14 @@ impl Backend for Nccl {
 
     fn refusal(
         &self,
-        _: &Collective,
+        collective: &Collective,
         data_type: DataType,
         reduction: Option<Operator>,
         ranks: usize,
     ) -> Option<String> {
+        if let Some(device_api) = &self.device_api {
+            return device_api.refusal(collective, data_type, reduction);
+        }
         let (major, minor) = self.oldest_gpu;
         match reduction {
             _ if !data_type.is_fp8() => None,
@@ -141,7 +141,9 @@ impl Backend for Nccl {
 
     fn connect(&self, job: &Job, plan: &Plan) -> Result<Vec<Box<dyn Team>>> {
         sharing::prepare_nccl(&self.api, job, &self.devices)?;
-        let (connection, teams) = Connection::open(&self.api, &self.devices, job, plan)?;
+        let build = |device_api: &DeviceApi| device_api.build(&self.devices, job, plan);
+        let program = self.device_api.as_ref().map(build).transpose()?;
+        let (connection, teams) = Connection::open(&self.api, &self.devices, job, plan, program)?;
         self.connection.get_or_init(|| connection);
         Ok(teams)
     }

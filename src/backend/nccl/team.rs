@@ -5,6 +5,7 @@ use std::sync::{Arc, MutexGuard, PoisonError};
 
 use super::api::{Api, Comm};
 use super::connect::{Link, Links};
+use super::device_api;
 use crate::backend::Team;
 use crate::collectives::{Builtin, BuiltinCall, Direction, Operation, Step, Transfer};
 use crate::cuda::{Stream, StreamSet};
@@ -68,6 +69,9 @@ impl Team for NcclTeam {
 
     fn enqueue(&mut self, operation: &Operation, shifts: &[usize]) -> Result<()> {
         let links = hold(&self.links);
+        if links[0].launcher.is_some() {
+            return device_api::enqueue(&links, operation, shifts.len());
+        }
         let (api, ranks) = (&*self.api, self.ranks);
         self.members[0].stream.gpu().bind()?;
         // A group gives its calls no order, so each stage has its own.

@@ -1,0 +1,128 @@
+//! `-D`: our own kernels on NCCL's device API.
+//!
+//! The API's structures change between releases, so the kernels are compiled at run time against
+//! the loaded NCCL's headers, and to this side those structures are only bytes.
+
+mod cache;
+mod kernel;
+mod launch;
+mod toolchain;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use self::cache::Cache;
+use self::kernel::Kernel;
+pub use self::launch::{Launcher, Program, enqueue};
+use self::toolchain::Toolchain;
+use super::api::Api;
+use crate::backend::Device;
+use crate::collectives::Collective;
+use crate::cuda::Gpu;
+use crate::element::{DataType, Operator};
+use crate::fail;
+use crate::failure::Result;
+use crate::job::Job;
+use crate::options::Options;
+use crate::plan::Plan;
+
+pub struct DeviceApi {
+    toolchain: Toolchain,
+    vectorised: bool,
+}
+
+impl DeviceApi {
+    /// `None` without `-D`.
+    pub fn open(api: &Api, options: &Options) -> Result<Option<Self>> {
+        let vectorised = match options.device_implementation {
+            0 => return Ok(None),
+            1 => false,
+            2 => true,
+            variant => fail!(
+                Unsupported,
+                "-D {variant} is not implemented: it needs multimem (all_reduce) or GPU-initiated \
+                 networking (alltoall)\nfix: use -D 1 or -D 2"
+            ),
+        };
+        api.require(28, "-D")?;
+        if options.show_algorithm {
+            fail!(
+                Unsupported,
+                "--show-algorithm has nothing to show with -D, where NCCL chooses no algorithm"
+            );
+        }
+        Ok(Some(Self {
+            toolchain: Toolchain::find(&api.path, api.version)?,
+            vectorised,
+        }))
+    }
+
+    pub fn refusal(
+        &self,
+        collective: &Collective,
+        data_type: DataType,
+        reduction: Option<Operator>,
+    ) -> Option<String> {
+        Kernel::choose(collective, data_type, reduction).err()
+    }
+
+    /// Compiles the plan's kernels for each kind of GPU, or takes them from the cache.
+    pub fn build(&self, devices: &[Device], job: &Job, plan: &Plan) -> Result<Program> {
+        let blocks = job.options.device_cta_count;
+        let kernels: BTreeSet<_> = plan
+            .series
+            .iter()
+            .flat_map(|series| {
+                Kernel::choose(series.collective, series.data_type, series.reduction())
+            })
+            .collect();
+        let (cache, mut images) = (Cache::open(), BTreeMap::new());
+        for device in devices {
+            let on_it = |other: &&Device| other.ordinal == device.ordinal;
+            let ranks = devices.iter().filter(on_it).count();
+            ensure_resident(ranks, blocks, Gpu::multiprocessors(device.ordinal)?)?;
+        }
+        let capabilities = devices
+            .iter()
+            .map(|device| Gpu::compute_capability(device.ordinal))
+            .collect::<Result<Vec<_>>>()?;
+        for &capability in BTreeSet::from_iter(&capabilities) {
+            let flags = kernel::flags(&kernels, self.vectorised, capability);
+            let image = self.toolchain.cubin(&flags, &cache)?;
+            images.insert(capability, image);
+        }
+        Ok(Program {
+            images,
+            capabilities,
+            kernels,
+            blocks,
+        })
+    }
+}
+
+/// Blocks wait for their peers while they hold a multiprocessor, so the ranks on one GPU must
+/// all fit at once.
+fn ensure_resident(ranks: usize, blocks: u32, multiprocessors: usize) -> Result<()> {
+    if ranks > 1 && ranks * blocks as usize > multiprocessors {
+        fail!(
+            Unsupported,
+            "{ranks} ranks of {blocks} blocks each could wait for each other for ever on one GPU \
+             of {multiprocessors} multiprocessors\nfix: pass -V {} or less",
+            (multiprocessors / ranks).max(1)
+        );
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ranks_that_share_a_gpu_must_fit_on_it() {
+        assert!(ensure_resident(8, 16, 132).is_ok());
+        assert!(ensure_resident(1, 128, 108).is_ok());
+        let failure = ensure_resident(8, 17, 132).unwrap_err();
+        assert_eq!(failure.kind.exit_code(), 5);
+        assert!(failure.message.contains("-V 16 or less"));
+    }
+}
