@@ -1,0 +1,10 @@
+//! The nccl back end, through the real binaries, on the stand-in of `tests/support/stand_in`.
+
+mod collectives;
+mod devices;
+mod failures;
+mod libraries;
+mod options;
+mod rig;
+mod strictness;
+mod versions;
