@@ -30,8 +30,12 @@ fn hidden_gpus_fail_the_default_back_end() {
 
 #[test]
 fn an_error_at_init_has_nccls_warning_and_its_cause() {
-    for options in ["-g 2", "-t 2 -p 1"] {
-        let run = with_fault("init").run(&format!("all_reduce {options}"));
+    let rig = with_fault("init");
+    for run in [
+        rig.run("all_reduce -g 2"),
+        rig.run("all_reduce -t 2 -p 1 --startup-timeout 20"),
+        rig.launch("all_reduce", &["", ""]),
+    ] {
         run.exits(3)
             .prints("Test NCCL failure")
             .explains("unhandled system error (NCCL 2.30.7)")
@@ -58,10 +62,14 @@ fn an_asynchronous_error_on_one_rank_ends_the_job() {
     }
 }
 
+/// The abort is skipped if a busy machine keeps a thread inside NCCL, so this may take a few tries.
 #[test]
 fn a_hang_ends_at_the_deadline_even_if_the_abort_hangs() {
-    let run = with_fault("hang").run("all_reduce -g 2 -T 1").exits(4);
-    let run = run.prints("Test timeout").explains("no progress for 1 s");
-    // On a busy machine the abort may be skipped, but nothing waits for a clean end.
-    assert!(run.calls("ncclCommAbort") <= 1 && run.calls("ncclCommDestroy") == 0);
+    let hangs_in_the_abort = |_| {
+        let run = with_fault("hang").run("all_reduce -g 2 -T 1").exits(4);
+        let run = run.prints("Test timeout").explains("no progress for 1 s");
+        assert_eq!(run.calls("ncclCommDestroy"), 0);
+        run.calls("ncclCommAbort") == 1
+    };
+    assert!((0..5).any(hangs_in_the_abort));
 }

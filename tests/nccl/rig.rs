@@ -29,7 +29,7 @@ pub const COLLECTIVES: [&str; 11] = [
 const SHORT_SWEEP: &str = "-b 8 -e 8K -f 32 -n 2";
 
 /// Ends a run that even its own watchdog does not.
-const PATIENCE: Duration = Duration::from_secs(120);
+const PATIENCE: Duration = Duration::from_secs(60);
 
 pub fn stand_in() -> PathBuf {
     let test = std::env::current_exe().unwrap();

@@ -228,6 +228,8 @@ impl Connection {
             }
         }
         for link in links {
+            // On a thread with no GPU current, NCCL would open a context on GPU 0.
+            let _ = link.gpu.bind();
             // SAFETY: the link was taken from its team. An error here would only hide the first cause.
             let _ = unsafe { api.ncclCommAbort(link.comm) };
         }
@@ -290,7 +292,9 @@ fn create_communicators(
                 };
             }
             Ok(())
-        })?;
+        })
+        // The other threads would wait inside NCCL for this one's ranks, and hide the cause.
+        .unwrap_or_else(|failure| job.world.abort(failure));
         Ok(links)
     };
     Ok(in_parallel(streams.chunks(each).enumerate(), create)?

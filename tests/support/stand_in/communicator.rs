@@ -108,7 +108,9 @@ impl Locked {
     }
 
     fn join(&mut self, handles: &[Handle]) -> Outcome {
-        if has_fault("init") {
+        // Only the last rank fails, and the others wait for it.
+        let mut joining = handles.iter().map(|handle| &self.communicators[handle]);
+        if has_fault("init") && joining.any(|own| own.rank + 1 == own.ranks) {
             return Err(Error::Status(SYSTEM_ERROR));
         }
         let host = std::env::var("NCCL_HOSTID").unwrap_or_default();

@@ -168,6 +168,8 @@ exports! { INVALID_USAGE;
         machine.retire(comm)?;
     }
     fn ncclCommAbort(machine, comm: Handle) {
+        // NCCL restores the caller's device afterwards, which opens GPU 0 if there was none.
+        machine.current()?;
         machine.wait_until(|_| Ok(!has_fault("hang")))?;
         machine.retire(comm)?;
     }
