@@ -24,7 +24,7 @@ pub struct Arguments {
     /// Test every link, in about as many rounds as there are nodes or ranks
     #[arg(long)]
     all_pairs: bool,
-    /// How far below its peers a pair may be [default: 10; 50 where ranks share hardware]
+    /// How far below its peers a pair may be [default: 10; 75 where ranks share hardware]
     #[arg(long, value_name = "PERCENT", value_parser = between(1, 99))]
     tolerance: Option<usize>,
     /// Seconds after which a pair's test is ended
@@ -71,11 +71,11 @@ const ON_OWN_HARDWARE: Method = Method {
     tolerance: 10,
 };
 
-/// Such figures swing with whatever else the machine is doing.
+/// Such figures swing several-fold with whatever else the machine is doing.
 const ON_SHARED_HARDWARE: Method = Method {
     size: 4 << 20,
     lasting: Duration::from_millis(300),
-    tolerance: 50,
+    tolerance: 75,
 };
 
 impl Arguments {

@@ -173,12 +173,7 @@ impl Tester<'_> {
                 format!("{wrong} wrong elements{}", damage.unwrap_or_default()),
             );
         }
-        let typical = match self.seating.is_shared {
-            // Other work only ever slows a pass.
-            true => busbw.into_iter().reduce(f64::max),
-            false => median(&mut busbw),
-        };
-        Outcome::Measured(typical.unwrap_or_default())
+        Outcome::Measured(median(&mut busbw).unwrap_or_default())
     }
 
     /// MPI cannot start in a child, so its pairs are groups of this job, and a hang ends the job.
