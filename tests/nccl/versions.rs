@@ -76,9 +76,20 @@ fn all_types_leaves_out_fp8_with_a_note_where_it_cannot_run() {
 }
 
 #[test]
-fn older_gpus_still_move_fp8() {
-    let rig = Rig::new().with("STAND_IN_CAPABILITY", "8");
-    rig.run("all_gather -g 2 -d f8e4m3").passes();
+fn older_gpus_move_fp8_wherever_nccl_lets_them() {
+    let rig = || Rig::new().with("STAND_IN_CAPABILITY", "8");
+    let (old, new) = (rig().with_nccl(27), rig().with_nccl(28));
+    for collective in ["all_gather", "broadcast"] {
+        let line = format!("{collective} -g 2 -d f8e4m3");
+        new.run(&line).passes();
+        let run = old.run(&line).exits(5);
+        run.explains("fp8 on compute capability 8.0 needs NCCL 2.28");
+        let run = old.run(&format!("{collective} -g 2 -e 8 -d all")).passes();
+        assert_eq!(run.prints("left out (fp8").rows().len(), 10);
+    }
+    for collective in ["gather", "scatter", "alltoall", "sendrecv", "hypercube"] {
+        old.run(&format!("{collective} -g 2 -d f8e4m3")).passes();
+    }
 }
 
 #[test]

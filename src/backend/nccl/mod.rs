@@ -16,7 +16,7 @@ use self::connect::Connection;
 use self::device_api::DeviceApi;
 use self::log::Log;
 use super::{Backend, Choice, Device, Identity, MemoryUse, Team, gpus};
-use crate::collectives::Collective;
+use crate::collectives::{ALL_GATHER, BROADCAST, Collective};
 use crate::cuda::{Gpu, driver};
 use crate::element::{DataType, Operator};
 use crate::failure::{Kind, Result};
@@ -132,6 +132,12 @@ impl Backend for Nccl {
             Some(_) if major < 9 => Some(format!(
                 "fp8 reductions need compute capability 9.0, and a GPU has {major}.{minor}"
             )),
+            // Until 2.28 NCCL takes these two for reductions; the rest are sends and receives.
+            None if major < 9 && [ALL_GATHER.name, BROADCAST.name].contains(&collective.name) => {
+                let feature = format!("fp8 on compute capability {major}.{minor}");
+                let refusal = self.api.require(28, &feature).err();
+                refusal.map(|failure| failure.message)
+            }
             Some(Operator::Avg | Operator::MulSum) if ranks == 1 => {
                 Some("NCCL rejects fp8 avg and mulsum at one rank".into())
             }

@@ -91,8 +91,9 @@ impl Locked {
         };
         if kind.is_fp8() {
             since(24)?;
-            let can_reduce = setting("CAPABILITY", 9) >= 9;
-            ensure!(reduction.is_none() || can_reduce, "fp8 needs sm90");
+            let is_exempt = matches!(verb, Verb::Send | Verb::Receive)
+                || (reduction.is_none() && since(28).is_ok());
+            ensure!(is_exempt || setting("CAPABILITY", 9) >= 9, "fp8 needs sm90");
         }
         let device = own.device;
         for address in [from, to].into_iter().filter(|&address| address != 0) {
