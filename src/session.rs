@@ -8,7 +8,7 @@ use crate::failure::{Kind, Result};
 use crate::harness;
 use crate::job::Job;
 use crate::options::Options;
-use crate::plan::Plan;
+use crate::plan::{self, Plan};
 use crate::report::{self, Reporter, Setup, Sink, comment};
 use crate::world::{Phase, World};
 
@@ -53,6 +53,7 @@ impl Session {
             reporter.add(report::files(&options)?);
         }
         let notes = Job::agree(&options, collectives, world)?;
+        plan::check_request(&options, collectives, world.processes())?;
 
         enter(world, &options, Phase::OpeningDevices);
         let backend = wrap(backend::open(&options, world)?);

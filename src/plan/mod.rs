@@ -1,8 +1,10 @@
 //! Everything that will be measured, worked out before anything runs.
 
+mod request;
 mod series;
 mod sweep;
 
+pub use self::request::check_request;
 pub use self::series::Series;
 pub use self::sweep::Sweep;
 use crate::backend::Backend;
@@ -34,7 +36,7 @@ pub struct Plan {
 }
 
 impl Plan {
-    /// Every process calls this, and all get the same plan.
+    /// Every process calls this, after [`check_request`], and all get the same plan.
     pub fn new(
         job: &Job,
         collectives: &[&'static Collective],
@@ -44,10 +46,7 @@ impl Plan {
         let most_ranks = job.terms.group_sizes.last().copied().unwrap_or(1);
         let matrix_size = matrix_size(job, most_ranks)?;
         let (series, notes) = series::expand(job, collectives, backend)?;
-        let follows_sweep = matrix_size.is_none()
-            || series
-                .iter()
-                .any(|series| series.collective.shape != Shape::Uneven);
+        let follows_sweep = request::follows_sweep(options, collectives);
         // A matrix sets its own size, but -e still gives the timed loop room to move through.
         let top = if follows_sweep {
             options.maxbytes
@@ -123,14 +122,6 @@ fn matrix_size(job: &Job, ranks: usize) -> Result<Option<usize>> {
     let Some(matrix) = traffic.matrix() else {
         return Ok(None);
     };
-    if matrix.side < ranks {
-        fail!(
-            Usage,
-            "{} hold a table of {side} by {side}, too small for {ranks} ranks",
-            matrix.origin,
-            side = matrix.side
-        );
-    }
     let (size, room) = (traffic.busiest(ranks, 0), job.terms.largest_message);
     if size > room {
         fail!(

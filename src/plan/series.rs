@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::request::unfit_rank_count;
 use crate::backend::Backend;
 use crate::collectives::{Collective, Redop, Root};
 use crate::element::{DataType, Operator};
@@ -9,7 +10,7 @@ use crate::fail;
 use crate::failure::Result;
 use crate::job::{Job, some_of};
 use crate::kernels::Pattern;
-use crate::options::{Registration, Selection};
+use crate::options::Registration;
 
 /// One sweep over the sizes.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -60,7 +61,7 @@ pub fn expand(
     backend: &dyn Backend,
 ) -> Result<(Vec<Series>, Vec<String>)> {
     let mut notes = Vec::new();
-    let candidates = candidates(job, collectives, &mut notes)?;
+    let candidates = candidates(job, collectives, &mut notes);
     // GPUs and groups can differ, so what any process refuses, all leave out.
     let refuse = |series: &Series| {
         backend.refusal(
@@ -102,7 +103,7 @@ pub fn expand(
             );
         }
         planned.extend(
-            roots(job, series.collective)?
+            roots(job, series.collective)
                 .into_iter()
                 .map(|root| Series { root, ..series }),
         );
@@ -128,22 +129,10 @@ fn candidates(
     job: &Job,
     collectives: &[&'static Collective],
     notes: &mut Vec<String>,
-) -> Result<Vec<Series>> {
+) -> Vec<Series> {
     let mut candidates = Vec::new();
     for &collective in collectives {
-        let odd_size = job
-            .terms
-            .group_sizes
-            .iter()
-            .find(|ranks| !ranks.is_power_of_two());
-        if let Some(ranks) = odd_size.filter(|_| collective.needs_power_of_two) {
-            let reason = format!(
-                "{} needs a number of ranks that is a power of two, not {ranks}",
-                collective.name
-            );
-            if collectives.len() == 1 {
-                fail!(Usage, "{reason}");
-            }
+        if let Some(reason) = unfit_rank_count(collective, &job.terms.group_sizes) {
             notes.push(format!("left out: {reason}"));
             continue;
         }
@@ -162,20 +151,14 @@ fn candidates(
             candidates.extend(operators.iter().map(series));
         }
     }
-    Ok(candidates)
+    candidates
 }
 
-fn roots(job: &Job, collective: &Collective) -> Result<Vec<Option<usize>>> {
-    let fewest_ranks = job.terms.group_sizes.first().copied().unwrap_or(1);
-    match job.options.root {
-        _ if collective.root == Root::None => Ok(vec![None]),
-        Selection::One(root) if root >= fewest_ranks => {
-            fail!(
-                Usage,
-                "-r {root} is past the last rank: with {fewest_ranks} rank(s) the root is 0 to {}, or all",
-                fewest_ranks - 1
-            )
-        }
-        roots => Ok(roots.among(0..fewest_ranks).into_iter().map(Some).collect()),
+fn roots(job: &Job, collective: &Collective) -> Vec<Option<usize>> {
+    if collective.root == Root::None {
+        return vec![None];
     }
+    let fewest_ranks = job.terms.group_sizes.first().copied().unwrap_or(1);
+    let roots = job.options.root.among(0..fewest_ranks);
+    roots.into_iter().map(Some).collect()
 }

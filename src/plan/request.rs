@@ -1,0 +1,73 @@
+//! Mistakes that show without a device. A health check must not blame the node for them.
+
+use std::collections::BTreeMap;
+
+use super::Sweep;
+use crate::collectives::{Collective, Root, Shape};
+use crate::fail;
+use crate::failure::Result;
+use crate::options::{Options, Selection};
+
+/// Refuses what no machine could run with `processes` processes.
+pub fn check_request(
+    options: &Options,
+    collectives: &[&Collective],
+    processes: usize,
+) -> Result<()> {
+    let mut groups = BTreeMap::<usize, usize>::new();
+    for process in 0..processes {
+        let split = options.environment.split;
+        let group = split.map_or(0, |split| split.group_of(process));
+        *groups.entry(group).or_default() += options.local_ranks();
+    }
+    let mut sizes: Vec<_> = groups.into_values().collect();
+    sizes.sort_unstable();
+    let (fewest, most) = (sizes[0], sizes[sizes.len() - 1]);
+
+    if let [only] = collectives
+        && let Some(reason) = unfit_rank_count(only, &sizes)
+    {
+        fail!(Usage, "{reason}");
+    }
+    if let Selection::One(root) = options.root
+        && root >= fewest
+        && collectives.iter().any(|one| one.root != Root::None)
+    {
+        fail!(
+            Usage,
+            "-r {root} is past the last rank: with {fewest} rank(s) the root is 0 to {}, or all",
+            fewest - 1
+        );
+    }
+    if let Some(matrix) = options.environment.traffic.matrix()
+        && matrix.side < most
+    {
+        fail!(
+            Usage,
+            "{} hold a table of {side} by {side}, too small for {most} ranks",
+            matrix.origin,
+            side = matrix.side
+        );
+    }
+    if follows_sweep(options, collectives) {
+        Sweep::new(options, usize::MAX)?;
+    }
+    Ok(())
+}
+
+/// False where a traffic matrix sets every size.
+pub fn follows_sweep(options: &Options, collectives: &[&Collective]) -> bool {
+    options.environment.traffic.matrix().is_none()
+        || collectives.iter().any(|one| one.shape != Shape::Uneven)
+}
+
+/// Why `collective` cannot run in groups of these sizes.
+pub fn unfit_rank_count(collective: &Collective, group_sizes: &[usize]) -> Option<String> {
+    let ranks = group_sizes.iter().find(|ranks| !ranks.is_power_of_two())?;
+    collective.needs_power_of_two.then(|| {
+        format!(
+            "{} needs a number of ranks that is a power of two, not {ranks}",
+            collective.name
+        )
+    })
+}
