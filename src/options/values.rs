@@ -66,8 +66,9 @@ pub fn coded<T: Copy>(modes: &'static [T]) -> impl Fn(&str) -> Parsed<T> + Clone
     move |text| between(0, modes.len() - 1)(text).map(|code| modes[code])
 }
 
+/// nccl-tests takes any number but 0 for on.
 pub fn switch(text: &str) -> Parsed<bool> {
-    coded(&[false, true])(text)
+    at_least(0)(text).map(|value| value > 0)
 }
 
 /// A finite number that is not negative.
