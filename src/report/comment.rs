@@ -4,9 +4,10 @@ use std::io::Write;
 
 use crate::failure::Failure;
 
-/// Words that cloud health checks match anywhere in a log, and what we write instead.
+/// Words that cloud health checks match anywhere in a log, and what we write instead. They may
+/// be part of a path or a host's name, which must stay recognisable.
 const RESERVED: [(&str, &str); 6] = [
-    ("bandwidth", "throughput"),
+    ("bandwidth", "band-width"),
     ("out-of-place", "out of place"),
     ("FAILED", "failed"),
     ("Out of bounds", "out of bounds"),

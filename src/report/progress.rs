@@ -20,10 +20,15 @@ impl Progress {
         let is_launched = world.is_launched() || crate::world::launched_as().is_some();
         let rows_go_elsewhere_or_through_us =
             std::io::stdout().is_terminal() || !is_pipe("/proc/self/fd/1");
+        // NCCL writes its log whenever it likes, and cannot move the bar aside.
+        let is_chatty = |level: String| ["INFO", "TRACE"].contains(&&*level.to_uppercase());
+        let nccl_logs_here = std::env::var("NCCL_DEBUG").is_ok_and(is_chatty)
+            && std::env::var_os("NCCL_DEBUG_FILE").is_none();
         Self {
             wanted: std::io::stderr().is_terminal()
                 && rows_go_elsewhere_or_through_us
-                && !is_launched,
+                && !is_launched
+                && !nccl_logs_here,
             bar: None,
         }
     }

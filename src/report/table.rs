@@ -49,17 +49,20 @@ impl Sink for Table {
     fn begin(&mut self, setup: &Setup) -> Result<()> {
         self.collective = setup.first_collective;
         if let Some(path) = &setup.options.json {
-            print(&comment::lines(&format!(
-                "Writing JSON output to {}",
-                path.display()
-            )))?;
+            // nccl-tests' own line, so the name stays as it is.
+            let name = path.to_string_lossy().replace(char::is_control, " ");
+            print(&format!("# Writing JSON output to {name}\n"))?;
         }
         print(&layout::header(setup, self.collective))
     }
 
     fn connected(&mut self, setup: &Setup) -> Result<()> {
         print(&layout::column_headings(&setup.options))?;
-        self.progress.start(setup.planned_rows);
+        // A result "file" may be the terminal, and would be written across the bar.
+        let mut files = setup.options.csv.iter().chain(&setup.options.json);
+        if files.all(|path| path.is_file()) {
+            self.progress.start(setup.planned_rows);
+        }
         Ok(())
     }
 
