@@ -1,0 +1,11 @@
+//! What scripts and parsers written for nccl-tests rely on, held on the cpu back end.
+
+mod alltoallv;
+mod files;
+mod interruptions;
+mod memory;
+mod method;
+mod mistakes;
+mod run;
+mod table;
+mod terminal;

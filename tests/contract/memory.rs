@@ -1,0 +1,56 @@
+//! A sweep that goes past memory, on a back end that claims to have little.
+
+use std::process::Command;
+use std::sync::Arc;
+
+use nccl_perf::backend::{Backend, Device, Identity, Team};
+use nccl_perf::collectives::ALL_REDUCE;
+use nccl_perf::failure::Result;
+use nccl_perf::job::Job;
+use nccl_perf::plan::Plan;
+
+use crate::run::Run;
+
+struct Small(Arc<dyn Backend>);
+
+impl Backend for Small {
+    fn identity(&self) -> Identity {
+        self.0.identity()
+    }
+
+    fn devices(&self) -> Vec<Device> {
+        let shrink = |device| Device {
+            usable_bytes: 4096,
+            ..device
+        };
+        self.0.devices().into_iter().map(shrink).collect()
+    }
+
+    fn connect(&self, job: &Job, plan: &Plan) -> Result<Vec<Box<dyn Team>>> {
+        self.0.connect(job, plan)
+    }
+}
+
+/// A benchmark takes over its process, so the test starts itself again to be one.
+#[test]
+fn both_bounds_are_capped_at_half_of_each_ranks_share() {
+    if let Ok(line) = std::env::var("SMALL_MEMORY_RUN") {
+        let words: Vec<_> = line.split(' ').map(Into::into).collect();
+        let code =
+            nccl_perf::benchmark::main_with(&ALL_REDUCE, &words, &|real| Arc::new(Small(real)));
+        std::process::exit((code != std::process::ExitCode::SUCCESS).into());
+    }
+    for (from, sizes) in [("256", "256 512 1024"), ("1G", "1024")] {
+        let mut again = Command::new(std::env::current_exe().unwrap());
+        again.arg("memory::").env(
+            "SMALL_MEMORY_RUN",
+            format!("perf --standalone --backend cpu -g 2 -b {from} -e 8G -f 2"),
+        );
+        let got = Run::of(again.output().unwrap()).expect(0);
+        assert!(
+            got.stdout
+                .contains("\n#\n# Reducing maxBytes to 1024 due to memory limitation\n#\n")
+        );
+        assert_eq!(got.column(0), sizes);
+    }
+}
