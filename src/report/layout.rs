@@ -120,6 +120,10 @@ fn parameters(options: &Options) -> String {
     line + "\n"
 }
 
+/// Of the cells of one placement.
+const WIDTHS: [usize; 8] = [7, 6, 6, 6, 7, 7, 7, 7];
+const WRONG: usize = 3;
+
 /// One line of the table, headings or figures, from its cells.
 struct Line<'a, T> {
     options: &'a Options,
@@ -128,14 +132,16 @@ struct Line<'a, T> {
     placements: [[T; 8]; 2],
 }
 
-impl<T: std::fmt::Display> Line<'_, T> {
+impl<T: std::fmt::Display + AsRef<str>> Line<'_, T> {
     fn text(&self, size_width: usize) -> String {
         let [size, count, kind, redop, root] = &self.point;
         let mut text =
             format!("{size:>size_width$}  {count:>12}  {kind:>8}  {redop:>6}  {root:>6}");
         let shown = if self.options.per_iter_timing { 8 } else { 4 };
         for cells in &self.placements {
-            for (cell, width) in cells.iter().zip([7, 6, 6, 6, 7, 7, 7, 7]).take(shown) {
+            for (column, (cell, width)) in cells.iter().zip(WIDTHS).enumerate().take(shown) {
+                // In nccl-tests an unchecked `#wrong` is one character narrower than a count.
+                let width = width - usize::from(column == WRONG && cell.as_ref() == "N/A");
                 text += &format!("  {cell:>width$}");
             }
         }

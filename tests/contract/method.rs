@@ -37,6 +37,8 @@ fn every_way_of_waiting_and_grouping_gives_right_data() {
 fn what_was_not_checked_or_not_run_keeps_its_column() {
     let unchecked = run(&format!("{SMALL} -c 0"));
     assert_eq!([unchecked.column(8), unchecked.column(12)], ["N/A", "N/A"]);
+    let figures = regex::Regex::new(r"-1(  [ \d.]{7}  [ \d.]{6}  [ \d.]{6}    N/A){2}\n").unwrap();
+    assert!(figures.is_match(&unchecked.stdout), "{}", unchecked.stdout);
     for (placement, absent, wrong) in [("in-place", 5, 12), ("out-of-place", 9, 8)] {
         let got = run(&format!("{SMALL} --placement {placement}"));
         let row = &got.rows()[0];
