@@ -58,8 +58,8 @@ ifdef MPI_PACKAGE
 endif
 	$(SHARE_JOBS)$(CARGO) build --release --locked --bins --target-dir $(WORK) $(FEATURES)
 	@for program in $(PROGRAMS); do \
-	    install $(WORK)/release/$$program $(BUILDDIR)/$$program$(NAME_SUFFIX) || exit; \
-	    echo $$program$(NAME_SUFFIX) >>$(WORK)/installed; \
+	    install $(WORK)/release/$$program $(BUILDDIR)/$${program}$(NAME_SUFFIX) || exit; \
+	    echo $${program}$(NAME_SUFFIX) >>$(WORK)/installed; \
 	done
 
 # Only what make put there: BUILDDIR may hold other files.
