@@ -15,6 +15,23 @@ pub struct DeviceMemory {
 }
 
 impl DeviceMemory {
+    /// Two buffers of `bytes` from the driver. `kernels` must be those of the stream's GPU.
+    pub fn allocate(stream: Arc<Stream>, kernels: Kernels, bytes: usize) -> Result<Self> {
+        let (send, receive) = (stream.gpu().allocate(bytes)?, stream.gpu().allocate(bytes)?);
+        // SAFETY: the buffers are never freed, and the driver refuses another GPU's kernels.
+        unsafe {
+            Self::new(
+                stream,
+                kernels,
+                Buffers {
+                    send,
+                    receive,
+                    bytes,
+                },
+            )
+        }
+    }
+
     /// # Safety
     /// `buffers` and `kernels` belong to the stream's GPU, and the buffers outlive the result.
     pub unsafe fn new(stream: Arc<Stream>, kernels: Kernels, buffers: Buffers) -> Result<Self> {

@@ -1,0 +1,130 @@
+//! Faults planted by `faulty_perf` are counted, named and exit 7.
+
+use crate::run::{Machine, Outcome, program};
+
+crate::on_both! {
+    a_flipped_bit => in_all_pairs("bit", "wrong value on rank 1", Some("1"));
+    an_unwritten_tail => in_all_pairs("tail", "unwritten on rank 1", None);
+    swapped_chunks => in_all_pairs("swap", "wrong value on rank 1", None);
+    stale_results => in_all_pairs("stale", "wrong value on rank 1", None);
+    a_rank_left_out => in_all_pairs("absent", "wrong value on rank 0", None);
+    a_write_past_the_end => in_all_pairs("overrun", "written out of bounds on rank 1", Some("1"));
+    an_overwritten_input => in_all_pairs("input", "input changed on rank 1", Some("1"));
+    a_fault_is_located_exactly => a_fault_is_located;
+}
+
+fn planted(machine: Machine, fault: &str, arguments: &str) -> Outcome {
+    let outcome = machine.run(
+        program("examples/faulty_perf").env("FAULT", fault),
+        arguments,
+    );
+    assert_eq!(outcome.code, Some(7), "{}", outcome.transcript);
+    outcome
+}
+
+fn in_all_pairs(
+    fault: &'static str,
+    damage: &'static str,
+    count: Option<&'static str>,
+) -> impl Fn(Machine) {
+    move |machine| {
+        let outcome = planted(
+            machine,
+            fault,
+            "all_reduce -g 2 -b 1M -e 1M -d all -o all -n 1 -w 0",
+        );
+        let pairs = if outcome.transcript.contains("need compute capability 9.0") {
+            60
+        } else {
+            72
+        };
+        assert_eq!(outcome.rows.len(), pairs, "{}", outcome.transcript);
+        for [kind, operator, wrong @ ..] in &outcome.rows {
+            let caught = |wrong: &String| {
+                count.map_or(wrong.parse::<u64>().is_ok_and(|wrong| wrong > 0), |count| {
+                    wrong == count
+                })
+            };
+            assert!(
+                wrong.iter().all(caught),
+                "{kind} {operator}\n{}",
+                outcome.transcript
+            );
+            let heading = format!("all_reduce {kind} {operator}, 1048576 bytes, out of place");
+            let report = outcome
+                .stderr
+                .split("wrong data: ")
+                .find(|report| report.starts_with(&heading));
+            assert!(
+                report.is_some_and(|report| report.contains(damage)),
+                "{heading}\n{}",
+                outcome.stderr
+            );
+        }
+    }
+}
+
+fn a_fault_is_located(machine: Machine) {
+    let outcome = planted(
+        machine,
+        "bit",
+        "all_gather -g 4 -d uint32 -u 1 --sizes 4096 -n 1",
+    );
+    let line = outcome.stderr.lines().nth(1).unwrap();
+    let host = nccl_perf::world::host_name();
+    let seat = if machine == Machine::Gpu {
+        "GPU "
+    } else {
+        "host memory"
+    };
+    assert!(
+        line.contains(&format!("wrong value on rank 3 ({host}, {seat}")),
+        "{line}"
+    );
+    assert!(
+        line.contains("1 element(s), first at output byte offset 2048 (element 512)"),
+        "{line}"
+    );
+    let value = |label| {
+        line.split(label)
+            .nth(1)
+            .unwrap()
+            .split(' ')
+            .next()
+            .unwrap()
+            .parse::<u32>()
+            .unwrap()
+    };
+    assert_eq!(value("expected ") ^ value("actual "), 1, "{line}");
+}
+
+#[test]
+fn every_collective_notices_a_flipped_bit_and_a_write_past_the_end() {
+    for collective in nccl_perf::collectives::ALL.map(|collective| collective.name) {
+        for fault in ["bit", "overrun"] {
+            let outcome = planted(
+                Machine::Cpu,
+                fault,
+                &format!("{collective} -g 4 -r 3 --sizes 4096 -n 1"),
+            );
+            assert_eq!(outcome.rows[0][2], "1", "{}", outcome.transcript);
+        }
+    }
+}
+
+#[test]
+fn the_output_of_a_rank_that_is_not_the_root_must_stay_unchanged() {
+    for collective in ["reduce", "gather"] {
+        let outcome = planted(
+            Machine::Cpu,
+            "bit",
+            &format!("{collective} -g 2 -r 0 --sizes 4096 -n 1"),
+        );
+        assert_eq!(outcome.rows[0][2..], ["1", "1"], "{}", outcome.transcript);
+        assert!(
+            outcome.stderr.contains("written out of bounds on rank 1"),
+            "{}",
+            outcome.stderr
+        );
+    }
+}
