@@ -33,7 +33,7 @@ fn run(collective: &'static Collective, words: &[OsString], wrap: Wrap) -> Resul
     let world = session::join(&options)?;
     let table = Box::new(Table::new(Progress::for_world(&world)));
     let verdict = Session::prepare(options, &[collective], &world, wrap)
-        .and_then(|session| session.run(table));
+        .and_then(|session| session.run(vec![table]));
     Ok(session::conclude(
         &world,
         verdict.unwrap_or_else(|failure| world.abort(failure)),

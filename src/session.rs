@@ -69,9 +69,9 @@ impl Session {
         })
     }
 
-    /// Runs the plan, showing it on process 0's `display`, and leaves the job. The outer error
+    /// Runs the plan, showing it on process 0's `displays`, and leaves the job. The outer error
     /// calls for an abort. The inner one is the verdict on a finished run, the same everywhere.
-    pub fn run(&self, display: Box<dyn Sink>) -> Result<Result<()>> {
+    pub fn run(&self, displays: Vec<Box<dyn Sink>>) -> Result<Result<()>> {
         let Self {
             job,
             plan,
@@ -80,7 +80,7 @@ impl Session {
         } = self;
         let world = &job.world;
         if world.process() == 0 {
-            reporter.add([display]);
+            reporter.add(displays);
             reporter.begin(self.setup())?;
         }
         enter(world, &job.options, Phase::Connecting);

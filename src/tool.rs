@@ -7,6 +7,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::fail;
 use crate::failure::{Kind, Result};
+use crate::session::Wrap;
 
 /// Surveys, diagnoses and compares the performance of NCCL collectives
 #[derive(Parser)]
@@ -18,6 +19,8 @@ struct Tool {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Measure every collective, or those named, in one launch
+    Run(Box<crate::survey::Args>),
     /// Find the first real failure in a log, and give its cause and fix
     Explain(crate::explain::command::Arguments),
     /// Summarise, plot or convert results of nccl-perf or nccl-tests
@@ -37,21 +40,27 @@ enum Command {
 }
 
 impl Command {
-    fn run(self) -> Result<()> {
-        match self {
+    fn run(self, wrap: Wrap) -> Result<ExitCode> {
+        let outcome = match self {
+            Self::Run(args) => return Ok(crate::survey::main(*args, wrap)),
             Self::Explain(arguments) => crate::explain::command::run(arguments),
             Self::Report(args) => crate::analysis::report::run(args),
             Self::Compare(args) => crate::analysis::compare::run(args),
             Self::Doctor(arguments) => crate::doctor::command::run(arguments),
             Self::Scan(arguments) => crate::scan::command::run(arguments),
             Self::Probe(arguments) => crate::doctor::survey::probe::answer(arguments),
-            Self::Trial(arguments) => crate::scan::trial::run(arguments, &|backend| backend),
+            Self::Trial(arguments) => crate::scan::trial::run(arguments, wrap),
             Self::Completions { shell } => print_completions(shell),
-        }
+        };
+        outcome.map(|()| ExitCode::SUCCESS)
     }
 }
 
 pub fn main() -> ExitCode {
+    main_with(&|backend| backend)
+}
+
+pub fn main_with(wrap: Wrap) -> ExitCode {
     let tool = match Tool::try_parse() {
         Ok(tool) => tool,
         Err(help_or_mistake) => {
@@ -62,8 +71,8 @@ pub fn main() -> ExitCode {
             };
         }
     };
-    match tool.command.run() {
-        Ok(()) => ExitCode::SUCCESS,
+    match tool.command.run(wrap) {
+        Ok(code) => code,
         Err(failure) => {
             // There is nowhere left to report that stderr is closed.
             let _ = std::io::stderr().write_all(format!("error: {failure}\n").as_bytes());

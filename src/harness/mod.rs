@@ -9,7 +9,7 @@ mod stopwatch;
 mod worker;
 
 pub use self::record::{Figures, PerIteration, Record};
-pub use self::sampling::Spread;
+pub use self::sampling::{Spread, summarise};
 
 use self::crew::Crew;
 use self::worker::Worker;

@@ -37,7 +37,11 @@ pub fn header(setup: &Setup, collective: &str) -> String {
     if options.parallel_init {
         text += "# Parallel Init Enabled: threads call into NcclInitRank concurrently \n";
     }
-    text += "#\n# Using devices\n";
+    text + &devices(setup)
+}
+
+pub fn devices(setup: &Setup) -> String {
+    let mut text = "#\n# Using devices\n".to_owned();
     let devices = setup
         .roster
         .iter()
@@ -54,7 +58,7 @@ pub fn header(setup: &Setup, collective: &str) -> String {
     text
 }
 
-fn identity(setup: &Setup) -> String {
+pub fn identity(setup: &Setup) -> String {
     let identity = &setup.identity;
     let free_text = match (&identity.path, &identity.library) {
         (Some(path), _) if identity.nccl_version.is_some() => {

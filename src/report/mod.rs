@@ -12,6 +12,9 @@ mod table;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use self::figures::Totals;
+pub use self::json::Json;
+pub use self::layout::{devices, identity};
+pub use self::notes::damage;
 pub use self::progress::Progress;
 pub use self::table::{Table, print};
 use crate::backend::{Identity, MemoryUse};

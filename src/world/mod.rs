@@ -162,6 +162,10 @@ impl World {
         self.launch.is_some()
     }
 
+    pub fn set_ranks_per_thread(&self, ranks: usize) {
+        self.node.ranks_per_thread.store(ranks, Relaxed);
+    }
+
     pub fn pulse(&self, thread: usize) -> &Pulse {
         self.node.progress.pulse(thread)
     }

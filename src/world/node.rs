@@ -1,7 +1,7 @@
 //! What this process knows of the job, shared by its threads and its background tasks.
 
 use std::net::IpAddr;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Mutex, OnceLock};
 
 use serde::{Deserialize, Serialize};
@@ -35,6 +35,8 @@ pub struct Node {
     pub processes: usize,
     pub host: String,
     pub settings: Settings,
+    /// As in `settings`, unless it could be known only once the job had formed.
+    pub ranks_per_thread: AtomicUsize,
     pub progress: Progress,
     pub links: Links,
     pub ending: Ending,
@@ -57,6 +59,7 @@ impl Node {
             processes,
             host: host_name(),
             settings: settings.clone(),
+            ranks_per_thread: settings.ranks_per_thread.into(),
             progress: Progress::new(settings.threads),
             links: Links::default(),
             ending: Ending::default(),
@@ -72,7 +75,7 @@ impl Node {
     pub fn names(&self) -> Names {
         Names {
             threads: self.settings.threads.max(1),
-            ranks_per_thread: self.settings.ranks_per_thread.max(1),
+            ranks_per_thread: self.ranks_per_thread.load(Relaxed).max(1),
         }
     }
 

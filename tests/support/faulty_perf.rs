@@ -11,7 +11,7 @@
 
 use std::process::ExitCode;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use nccl_perf::backend::{Backend, Device, Identity, Team};
 use nccl_perf::collectives::{self, Builtin, Collective, Direction, Operation, Step};
@@ -24,21 +24,16 @@ use nccl_perf::plan::Plan;
 
 fn main() -> ExitCode {
     let words: Vec<_> = std::env::args_os().skip(1).collect();
-    if words[0] == "scan" {
-        return nccl_perf::tool::main();
+    let is_victim = std::env::var("FAULT").is_ok()
+        && setting("FAULT_SCAN_RANK").is_none_or(|rank| setting("SCAN_RANK") == Some(rank));
+    let wrap = |backend| match is_victim {
+        true => Arc::new(Faulty(backend)),
+        false => backend,
+    };
+    match collectives::named(&words[0].to_string_lossy()) {
+        Some(collective) => nccl_perf::benchmark::main_with(collective, &words, &wrap),
+        None => nccl_perf::tool::main_with(&wrap),
     }
-    if words[0] == "trial" {
-        let is_victim = std::env::var("FAULT").is_ok()
-            && setting("FAULT_SCAN_RANK").is_none_or(|rank| setting("SCAN_RANK") == Some(rank));
-        let wrap = |backend| match is_victim {
-            true => Arc::new(Faulty(backend)),
-            false => backend,
-        };
-        nccl_perf::scan::trial::run(clap::Parser::parse_from(&words), &wrap).expect("a trial");
-        return ExitCode::SUCCESS;
-    }
-    let collective = collectives::named(&words[0].to_string_lossy()).expect("a collective's name");
-    nccl_perf::benchmark::main_with(collective, &words, &|backend| Arc::new(Faulty(backend)))
 }
 
 fn setting(name: &str) -> Option<usize> {
@@ -84,6 +79,7 @@ impl Backend for Faulty {
                 fault: std::env::var("FAULT").expect("FAULT"),
                 from_bytes: setting("FAULT_FROM").unwrap_or(1),
                 earlier: None,
+                born: Instant::now(),
             }) as Box<dyn Team>,
             _ => team,
         };
@@ -111,6 +107,7 @@ struct FaultyTeam {
     ranks: usize,
     fault: String,
     from_bytes: usize,
+    born: Instant,
     /// The previous operation's output.
     earlier: Option<Vec<u8>>,
 }
@@ -241,6 +238,11 @@ impl Team for FaultyTeam {
             ("slow", _) => std::thread::sleep(Duration::from_micros(
                 setting("FAULT_MICROSECONDS").unwrap_or(2000) as u64,
             )),
+            ("pause", _) if self.born.elapsed() > Duration::from_secs(1) => {
+                self.from_bytes = usize::MAX;
+                std::thread::sleep(Duration::from_millis(1500));
+            }
+            ("pause", _) => {}
             ("stall", _) => std::thread::sleep(Duration::MAX),
             ("error", _) => return Err(Kind::Nccl.because("a planted error")),
             (_, Some((input, output))) => return self.corrupt(operation, shifts[0], input, output),
