@@ -67,13 +67,13 @@ fn all_eleven_run_by_default_and_every_output_reads_back_as_a_pass() {
         );
         assert!(
             runs.iter()
-                .all(|run| run.status().word() == "pass" && run.points().count() == 20)
+                .all(|run| run.status().word() == "ok" && run.points().count() == 20)
         );
         assert_eq!(runs[0].setup.ranks, Some(2));
     }
     let summary = log.split("# Summary").nth(1).unwrap();
     assert!(
-        summary.contains("half peak at") && summary.matches(" pass").count() == 11,
+        summary.contains("half peak at") && summary.matches(" ok").count() == 11,
         "{summary}"
     );
     assert!(
@@ -150,7 +150,7 @@ fn processes_sample_adaptively_in_step() {
     let [first, second] = [process(0), process(1)].map(|thread| thread.join().unwrap());
     assert_eq!(second, (Some(0), String::new()));
     assert_eq!(
-        (first.0, first.1.matches(" pass").count()),
+        (first.0, first.1.matches(" ok").count()),
         (Some(0), 2),
         "{}",
         first.1
@@ -161,7 +161,7 @@ fn processes_sample_adaptively_in_step() {
 fn wrong_data_fails_a_survey_and_a_burn_in() {
     let (code, log) = survey(&mut faulty("bit"), "all_reduce -e 64");
     assert!(
-        code == Some(7) && log.contains("wrong data") && !log.contains(" pass"),
+        code == Some(7) && log.contains("wrong data") && !log.contains(" ok"),
         "{log}"
     );
     let (code, log) = survey(&mut faulty("bit"), "all_reduce --sizes 64 --duration 0.05s");
