@@ -12,7 +12,7 @@ use crate::failure::{Kind, Result};
 use crate::harness::Record;
 use crate::job::Job;
 use crate::options::Options;
-use crate::report::{self, Ending, Json, Setup, Sink, comment};
+use crate::report::{self, Ending, Json, Setup, Sink};
 use crate::requested_file::RequestedFile;
 use crate::system;
 
@@ -53,10 +53,7 @@ impl Closing {
         runs.iter_mut()
             .for_each(|run| run.source = "results.json".into());
         page.write(|| Ok(html::report(&runs)))?;
-        report::print(&comment::lines(&format!(
-            "\nSummary\n{}",
-            summary::text(&runs)
-        )))?;
+        report::print(&format!("\nSummary\n{}", summary::text(&runs)))?;
         Ok(runs
             .iter()
             .flat_map(|run| run.points())
@@ -121,7 +118,7 @@ pub fn print_context(job: &Job, transports: &BTreeSet<String>, peak: f64) -> Res
             100.0 * peak / limit
         )
     });
-    report::print(&comment::lines(&format!(
-        "transport: {transport}\nlink ceiling: {ceiling}{share}"
-    )))
+    report::print(&format!(
+        "Transport: {transport}\nLink ceiling: {ceiling}{share}\n"
+    ))
 }

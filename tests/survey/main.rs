@@ -71,7 +71,7 @@ fn all_eleven_run_by_default_and_every_output_reads_back_as_a_pass() {
         );
         assert_eq!(runs[0].setup.ranks, Some(2));
     }
-    let summary = log.split("# Summary").nth(1).unwrap();
+    let summary = log.split("\nSummary\n").nth(1).unwrap();
     assert!(
         summary.contains("half peak at") && summary.matches(" ok").count() == 11,
         "{summary}"
