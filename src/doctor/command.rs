@@ -115,7 +115,8 @@ fn is_first_with_its_gpus(machine: &Machine, world: &World) -> Result<bool> {
 
 fn try_nccl(machine: &Machine, arguments: &Arguments, allowed: Duration) -> Trial {
     let gpus = machine.visible_gpus().len();
-    let mut words = ["--standalone", "--sizes=1M", &format!("-g{gpus}")]
+    // On one GPU a sum is a plain copy, which even an NCCL with no code for that GPU can do.
+    let mut words = ["--standalone", "--sizes=1M", "-oavg", &format!("-g{gpus}")]
         .map(OsString::from)
         .to_vec();
     words.extend(

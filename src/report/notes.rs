@@ -54,7 +54,7 @@ pub fn closing(setup: &Setup, group_times: &GroupTimes) -> String {
         ),
         (
             setup.terms.shared_gpu,
-            "ranks shared a GPU, so this is not an interconnect measurement",
+            "ranks shared a GPU, so this run is not an interconnect measurement",
         ),
         (
             setup.terms.group_sizes.contains(&1),

@@ -103,7 +103,7 @@ pub const RULES: &[Rule] = &[
     },
     Rule {
         id: "kernels-not-loaded",
-        cue: r"named symbol not found",
+        cue: r"named symbol not found|device kernel image is invalid",
         cause: "This NCCL build's kernels probably did not load on this GPU and driver.",
         fix: "Use a newer NCCL, built for this GPU and for a CUDA that the driver supports.",
         ..CAUSE
