@@ -128,3 +128,16 @@ fn the_output_of_a_rank_that_is_not_the_root_must_stay_unchanged() {
         );
     }
 }
+
+#[test]
+fn an_alltoall_that_hands_a_rank_its_own_input_is_wrong_at_every_size() {
+    let outcome = planted(
+        Machine::Cpu,
+        "echo",
+        "alltoall -g 4 -b 64 -e 4K -i 64 -n 1 -w 0",
+    );
+    assert_eq!(outcome.rows.len(), 64, "{}", outcome.transcript);
+    for [.., wrong, _] in &outcome.rows {
+        assert_ne!(wrong, "0", "{}", outcome.transcript);
+    }
+}

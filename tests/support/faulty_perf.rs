@@ -204,6 +204,10 @@ impl FaultyTeam {
             }
             ("absent", Some(old)) if input.0.buffer != start.buffer => self.write(input.0, &old),
             ("absent", _) => Ok(()),
+            ("echo", _) => {
+                let own = self.read(input)?;
+                self.write(start, &own[..own.len().min(bytes)])
+            }
             ("overrun", _) => self.flip(start + bytes),
             ("input", _) => self.flip(input.0),
             _ => panic!("no fault is called {fault}"),

@@ -2,7 +2,7 @@
 
 use crate::collectives::{Call, Placement, Root, Source};
 use crate::harness::message::Message;
-use crate::kernels::{ROWS, Table, VECTOR};
+use crate::kernels::{ROWS, RUN, Table, VECTOR};
 use crate::memory::{Buffer, Content, Place, Region, Role};
 use crate::plan::GUARD;
 
@@ -11,6 +11,10 @@ const STREAM: u64 = 1 << 40;
 
 /// The first stream of the guard bands; those below it serve ranks' inputs.
 const GUARDS: u64 = 1 << 16;
+
+/// Rows between neighbouring ranks' data. Odd, so that `ROWS` ranks all differ; longer than a run,
+/// so that another sender never looks like the same sender a few vectors further on.
+const RANK_STRIDE: usize = RUN + 1;
 
 pub struct Layout<'a> {
     pub message: &'a Message<'a>,
@@ -88,7 +92,8 @@ impl Layout<'_> {
     }
 
     fn sent_by(&self, rank: usize, start: Place, offset: usize) -> Content {
-        self.content(Table::Noise, (rank / ROWS) as u64, rank, start, offset)
+        let (stream, rotation) = ((rank / ROWS) as u64, rank * RANK_STRIDE);
+        self.content(Table::Noise, stream, rotation, start, offset)
     }
 
     /// Each rank's and buffer's differ, so that copying or reducing past the end changes them.
