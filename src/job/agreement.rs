@@ -25,6 +25,13 @@ const MUST_MATCH: &str = "NCCL_ALGO NCCL_PROTO NCCL_BUFFSIZE NCCL_LL_BUFFSIZE NC
 /// These choose the transport between ranks of one host.
 const MUST_MATCH_WITHIN_HOST: &str = "NCCL_P2P_DISABLE NCCL_P2P_LEVEL NCCL_SHM_DISABLE";
 
+/// Spelling out a default changes nothing, and a shell's export often reaches only its own host.
+const DEFAULTS: &str = "NCCL_IB_DISABLE=0 NCCL_P2P_DISABLE=0 NCCL_SHM_DISABLE=0 NCCL_COLLNET_ENABLE=0 \
+    NCCL_BUFFSIZE=4194304 NCCL_NVLS_ENABLE=2 NCCL_PAT_ENABLE=2 NCCL_MNNVL_ENABLE=2 NCCL_WIN_ENABLE=1 \
+    NCCL_RUNTIME_CONNECT=1";
+
+const UNSET: &str = "not set";
+
 /// These are meant to differ.
 const PERSONAL: &str = "NCCL_HOSTID NCCL_TESTS_DEVICE NCCL_DEBUG_FILE";
 
@@ -104,7 +111,7 @@ fn judge(camps: &Camps) -> Result<Vec<String>> {
     {
         let mut holders = BTreeMap::<&str, Vec<&(String, usize)>>::new();
         for (settings, processes) in camps {
-            let value = settings.0.get(name).map_or("not set", String::as_str);
+            let value = settings.0.get(name).map_or(UNSET, String::as_str);
             holders.entry(value).or_default().extend(processes);
         }
         if holders.len() == 1 {
@@ -119,9 +126,12 @@ fn judge(camps: &Camps) -> Result<Vec<String>> {
         let hosts_by_value: Vec<_> = holders.values().flat_map(hosts).collect();
         let divides_a_host =
             hosts_by_value.iter().collect::<BTreeSet<_>>().len() < hosts_by_value.len();
-        let would_hang = !name.starts_with("NCCL_")
+        let must_match = !name.starts_with("NCCL_")
             || listed(MUST_MATCH, name)
             || (divides_a_host && listed(MUST_MATCH_WITHIN_HOST, name));
+        let is_default =
+            |&value: &&str| value == UNSET || listed(DEFAULTS, &format!("{name}={value}"));
+        let would_hang = must_match && !holders.keys().all(is_default);
         if would_hang { &mut fatal } else { &mut notes }.push(describe(name, holders));
     }
     if !fatal.is_empty() {
@@ -160,4 +170,25 @@ fn describe(name: &str, holders: BTreeMap<&str, Vec<&(String, usize)>>) -> Strin
         holders[0].0,
         holders[0].1.len()
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn set_on_one_host(name: &str, value: &str) -> Result<Vec<String>> {
+        let set = Settings([(name.to_owned(), value.to_owned())].into());
+        judge(&Camps::from([
+            (set, vec![("login".to_owned(), 0)]),
+            (Settings::default(), vec![("remote".to_owned(), 1)]),
+        ]))
+    }
+
+    #[test]
+    fn a_default_spelled_out_on_one_host_is_only_noted() {
+        let notes = set_on_one_host("NCCL_IB_DISABLE", "0").unwrap();
+        assert!(notes[0].contains("not set on remote"), "{notes:?}");
+        assert!(set_on_one_host("NCCL_IB_DISABLE", "1").is_err());
+        assert!(set_on_one_host("NCCL_NVLS_ENABLE", "0").is_err());
+    }
 }
