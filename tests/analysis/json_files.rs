@@ -113,3 +113,13 @@ fn a_file_cut_short_keeps_its_whole_rows() {
         (Status::Unfinished, 14)
     );
 }
+
+#[test]
+fn an_interrupted_run_is_not_accused_of_wrong_data() {
+    let mut file = survey();
+    file["out_of_bounds"] = json!({"count": 0, "okay": "false"});
+    assert_eq!(statuses(&file), [Status::WrongData; 2]);
+    file["completed"] = json!(false);
+    file["errors"] = json!(["interrupted by SIGINT"]);
+    assert_eq!(statuses(&file), [Status::Failed; 2]);
+}

@@ -198,9 +198,10 @@ impl Document {
         let (top, ending) = (&self.top, self.ending(damage));
         let setup = Arc::new(read_setup(top));
         let checks = &top["out_of_bounds"];
-        let failed_checks = whole(&checks["count"])
-            .unwrap_or(0)
-            .max((truth(&checks["okay"]) == Some(false)).into());
+        // A job that stopped early is not okay either, whatever its data.
+        let is_refused =
+            truth(&checks["okay"]) == Some(false) && truth(&top["completed"]) != Some(false);
+        let failed_checks = whole(&checks["count"]).unwrap_or(0).max(is_refused.into());
         let rows_show_the_fault = runs.iter().any(|run| run.wrong_elements() > 0);
         // Wrong data in one collective of a finished job is no fault of the others.
         let spares_others = rows_show_the_fault && truth(&top["completed"]) == Some(true);
