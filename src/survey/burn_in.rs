@@ -44,8 +44,8 @@ impl BurnIn {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Prints the GPUs' health and the verdict. The inner error is what was found.
-    pub fn conclude(&self, readings: &[Reading]) -> Result<Result<()>> {
+    /// The GPUs' health and the verdict as text, and what was found.
+    pub fn conclude(&self, readings: &[Reading]) -> (String, Result<()>) {
         let watch = self.watch();
         let faults = [
             (watch.failed_checks > 0, "corruption"),
@@ -78,14 +78,12 @@ impl BurnIn {
         } else {
             format!("failed: {found}")
         };
-        report::print(&comment::lines(&format!(
-            "{}\nburn-in {verdict}",
-            health::summary(readings)
-        )))?;
-        Ok(found
+        let words = comment::lines(&format!("{}\nburn-in {verdict}", health::summary(readings)));
+        let finding = found
             .is_empty()
             .then_some(())
-            .ok_or_else(|| Kind::Finding.because(format!("the burn-in found {found}"))))
+            .ok_or_else(|| Kind::Finding.because(format!("the burn-in found {found}")));
+        (words, finding)
     }
 }
 

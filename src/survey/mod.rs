@@ -18,7 +18,7 @@ use crate::collectives::{self, Collective};
 use crate::failure::Result;
 use crate::options::{self, Arguments, Environment, Options};
 use crate::output_file::cannot_write;
-use crate::report::{Progress, Sink, Table};
+use crate::report::{self, Progress, Sink, Table};
 use crate::session::{self, Session, Wrap};
 use crate::world::World;
 use crate::{benchmark, cuda, fail};
@@ -133,7 +133,7 @@ fn survey(
     let session = Session::prepare(options, collectives, world, wrap)?;
     if world.process() == 0 {
         let closing = closing.clone();
-        world.on_abort(move |_| drop(closing.summarise()));
+        world.on_abort(move |_| drop(closing.summarise(None)));
     }
 
     let burn_in = args.duration.map(|_| BurnIn::default());
@@ -156,11 +156,13 @@ fn survey(
         ours
     };
     world.fold(mine, merge, |(transports, readings)| {
-        let peak = closing.summarise()?;
+        let conclusion = burn_in.map(|burn_in| burn_in.conclude(&readings));
+        let (words, finding) = conclusion.unwrap_or((String::new(), Ok(())));
+        let peak = closing.summarise(finding.as_ref().err())?;
         if session.backend.identity().nccl_version.is_some() {
             closing::print_context(&session.job, &transports.into_iter().collect(), peak)?;
         }
-        let finding = burn_in.map_or(Ok(Ok(())), |burn_in| burn_in.conclude(&readings))?;
+        report::print(&words)?;
         Ok(verdict.and(finding))
     })
 }

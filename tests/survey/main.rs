@@ -188,6 +188,10 @@ fn a_burn_in_checks_every_pass_and_reports_a_stall() {
             .any(|line| line.contains("burn-in failed:") && line.contains("stalls")),
         "{log}"
     );
+    assert!(
+        log.contains("failed: the burn-in found") && !log.contains(" ok\n"),
+        "{log}"
+    );
     let rows = folder.path().join("rows");
     assert!(csv_column(&rows, "wrong").iter().all(|wrong| wrong == "0"));
     assert!(csv_column(&rows, "cycle").contains(&"2".to_owned()));
