@@ -166,6 +166,8 @@ impl Log {
             let draft = self.reach(label, Stage::Columns);
             draft.layout = Some(layout);
             draft.prefix_words = prefix.split_ascii_whitespace().count();
+        } else if text == "burn-in passed" {
+            self.reach(label, Stage::Average).run.ending = Ending::Finished;
         } else if starts("NCCL version ") {
             self.take_nccl_version(label, text);
         } else {
