@@ -76,6 +76,15 @@ impl Tally {
             .partition(|seen| failed && seen.role != Role::Note);
         // The bare marker precedes the category on upstream's failure line, and says less.
         findings.sort_by_key(|finding| (finding.role, finding.id == "failed"));
+        // Our own error line adds nothing where the table knows its words.
+        let is_own = |finding: &Finding| finding.id == "own-error";
+        if let Some(own) = findings.iter().position(is_own)
+            && findings[..own]
+                .iter()
+                .any(|known| known.evidence == findings[own].evidence)
+        {
+            findings.remove(own);
+        }
         notes.extend(self.open_run.filter(|_| !failed).map(unfinished));
         Explanation { findings, notes }
     }

@@ -190,3 +190,12 @@ fn the_benchmarks_get_a_cause_but_never_advice_to_run_again() {
     assert_eq!(diagnose(text).unwrap().id, "kernels-not-loaded");
     assert!(diagnose("unhandled cuda error").is_none());
 }
+
+#[test]
+fn our_own_errors_are_explained_once() {
+    let ids = |line| Vec::from_iter(explain(&[line], "\n").findings.iter().map(|found| found.id));
+    let no_driver =
+        "# error: cannot load the NVIDIA driver: libcuda.so.1: cannot open shared object file";
+    assert!(matches!(ids(no_driver)[..], [id] if id != "own-error"));
+    assert_eq!(ids("# wrong data: gather float, 32 bytes"), ["wrong-data"]);
+}

@@ -151,7 +151,7 @@ pub const RULES: &[Rule] = &[
     },
     Rule {
         id: "wrong-data",
-        cue: r"Out of bounds values ?: [1-9]\d*",
+        cue: r"Out of bounds values ?: [1-9]\d*|# wrong data: ",
         cause: "A collective returned wrong data.",
         fix: "Do not use these nodes until nccl-perf scan has found the one at fault. Check ECC \
             counts and Xid errors there.",
