@@ -28,6 +28,8 @@ pub struct Seating {
 #[derive(Serialize, Deserialize)]
 struct Offer {
     host: String,
+    /// Hosts with the same one, such as containers, share their memory and cores.
+    boot_id: String,
     /// For each rank, its GPU's ordinal and PCI address.
     gpus: Vec<Option<(usize, String)>>,
     obstacle: Option<Failure>,
@@ -40,6 +42,8 @@ fn uses_gpus(options: &Options) -> bool {
 fn offer(mut options: Options, ranks: Option<usize>, world: &World, allowed: Duration) -> Offer {
     let mut offer = Offer {
         host: world.host().to_owned(),
+        boot_id: std::fs::read_to_string("/proc/sys/kernel/random/boot_id")
+            .unwrap_or_else(|_| world.host().to_owned()),
         gpus: vec![None; ranks.unwrap_or(1)],
         obstacle: None,
     };
@@ -95,7 +99,10 @@ impl Seating {
                 .find_map(|offer| offer.obstacle.clone())
                 .expect("there is a host"));
         }
-        if options.backend == BackendChoice::Cpu && hosts.len() > 1 {
+        let is_one_machine = offers
+            .iter()
+            .all(|offer| offer.boot_id == offers[0].boot_id);
+        if options.backend == BackendChoice::Cpu && !is_one_machine {
             fail!(
                 Unsupported,
                 "the cpu back end spans only one host; use --backend nccl or mpi"
@@ -105,7 +112,7 @@ impl Seating {
             seats: Vec::new(),
             homes: Vec::new(),
             obstacles: BTreeMap::new(),
-            is_shared: !uses_gpus(options) && hosts.len() == 1,
+            is_shared: !uses_gpus(options) && is_one_machine,
         };
         let mut taken = HashSet::new();
         for (process, offer) in offers.iter().enumerate() {
@@ -113,6 +120,7 @@ impl Seating {
                 host,
                 gpus,
                 obstacle,
+                ..
             } = offer;
             for gpu in gpus {
                 if let Some((_, address)) = gpu.as_ref().filter(|(_, at)| !taken.insert((host, at)))

@@ -4,5 +4,6 @@ mod checks;
 mod commands;
 mod machines;
 mod messages;
+mod nodes;
 mod scanning;
 mod simulations;

@@ -7,7 +7,7 @@ use serde_json::json;
 use crate::commands::{Run, TOOL, job};
 
 /// Wide enough for a loaded machine; the planted delay is wider still.
-const SCAN: &str = "scan --backend cpu --size 64K --tolerance 99";
+pub const SCAN: &str = "scan --backend cpu --size 64K --tolerance 99";
 
 fn scan_with(fault: &str, processes: usize, options: &str) -> Run {
     let program = Path::new(TOOL).with_file_name("examples/faulty_perf");

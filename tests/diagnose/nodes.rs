@@ -1,0 +1,60 @@
+//! `scan` among processes with different host names: UTS namespaces that meet on loopback.
+
+use std::net::TcpListener;
+use std::path::Path;
+
+use serde_json::json;
+
+use crate::commands::{Run, TOOL, job};
+use crate::scanning::SCAN;
+
+/// Three nodes of two processes each, with the fault on rank 3.
+fn scan_nodes(fault: &str, options: &str) -> Run {
+    let program = Path::new(TOOL).with_file_name("examples/faulty_perf");
+    let address = TcpListener::bind("127.0.0.1:0")
+        .unwrap()
+        .local_addr()
+        .unwrap();
+    let words = format!("{SCAN} --rendezvous {address} {options}");
+    job(&program, 6, words.trim_end(), |process, command| {
+        let name = format!("node{}", process / 2);
+        command.envs([
+            ("FAULT", fault),
+            ("FAULT_SCAN_RANK", "3"),
+            ("FAULT_MICROSECONDS", "500000"),
+        ]);
+        // SAFETY: between fork and exec this makes only two system calls, on a name that it owns.
+        unsafe {
+            std::os::unix::process::CommandExt::pre_exec(command, move || {
+                let is_named = libc::unshare(libc::CLONE_NEWUTS) == 0
+                    && libc::sethostname(name.as_ptr().cast(), name.len()) == 0;
+                is_named
+                    .then_some(())
+                    .ok_or_else(std::io::Error::last_os_error)
+            });
+        }
+    })
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_slowed_or_corrupting_node_is_found_by_node_and_by_rail() {
+    let ways = [
+        ("", "node", json!([2, 3])),
+        ("--by rail", "rail", json!([3])),
+    ];
+    for (options, by, ranks) in ways {
+        for (planted, fault) in [("slow", "slow"), ("bit", "wrong_data")] {
+            let run = scan_nodes(planted, options);
+            let suspects = run.json["suspects"].as_array().expect(&run.text);
+            let found = Vec::from_iter(
+                suspects
+                    .iter()
+                    .map(|s| json!([s["host"], s["ranks"], s["fault"]])),
+            );
+            assert_eq!(found, [json!(["node1", ranks, fault])], "{}", run.text);
+            assert_eq!((&run.codes[..], &run.json["by"]), (&[8; 6][..], &json!(by)));
+            assert!(run.text.contains("--exclude=node1\n"), "{}", run.text);
+        }
+    }
+}
