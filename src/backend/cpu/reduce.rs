@@ -2,6 +2,7 @@
 
 use std::sync::LazyLock;
 
+use half::slice::HalfFloatSliceExt;
 use half::{bf16, f16};
 
 use super::in_pieces;
@@ -14,8 +15,9 @@ const TILE: usize = 1024;
 /// An element type, and the type that its arithmetic is done in.
 trait Element: Copy + Default {
     type Wide: Arithmetic;
-    fn widen(self) -> Self::Wide;
-    fn narrow(wide: Self::Wide) -> Self;
+    /// A tile at a time, so that conversions use vector instructions.
+    fn widen<'a>(terms: &'a [Self], scratch: &'a mut [Self::Wide]) -> &'a [Self::Wide];
+    fn narrow(totals: &[Self::Wide], results: &mut [Self]);
 }
 
 trait Arithmetic: Copy + Default + PartialOrd + Sync {
@@ -37,8 +39,8 @@ macro_rules! native {
         }
         impl Element for $kind {
             type Wide = Self;
-            fn widen(self) -> Self { self }
-            fn narrow(wide: Self) -> Self { wide }
+            fn widen<'a>(terms: &'a [Self], _: &'a mut [Self]) -> &'a [Self] { terms }
+            fn narrow(totals: &[Self], results: &mut [Self]) { results.copy_from_slice(totals) }
         }
     )+};
 }
@@ -46,17 +48,39 @@ macro_rules! native {
 native!(i8, u8, i32, u32, i64, u64: false, Self::wrapping_add, Self::wrapping_mul, |sum, n| (i128::from(sum) / n as i128) as Self);
 native!(f32, f64: true, std::ops::Add::add, std::ops::Mul::mul, |sum, n| sum / n as Self);
 
-macro_rules! sixteen_bit {
-    ($($kind:ty),+) => {$(
-        impl Element for $kind {
-            type Wide = f32;
-            fn widen(self) -> f32 { self.to_f32() }
-            fn narrow(wide: f32) -> Self { Self::from_f32(wide) }
-        }
-    )+};
+impl Element for f16 {
+    type Wide = f32;
+
+    fn widen<'a>(terms: &'a [Self], scratch: &'a mut [f32]) -> &'a [f32] {
+        terms.convert_to_f32_slice(scratch);
+        scratch
+    }
+
+    fn narrow(totals: &[f32], results: &mut [Self]) {
+        results.convert_from_f32_slice(totals);
+    }
 }
 
-sixteen_bit!(f16, bf16);
+impl Element for bf16 {
+    type Wide = f32;
+
+    fn widen<'a>(terms: &'a [Self], scratch: &'a mut [f32]) -> &'a [f32] {
+        convert(terms, scratch, |term| {
+            f32::from_bits(u32::from(term.to_bits()) << 16)
+        });
+        scratch
+    }
+
+    fn narrow(totals: &[f32], results: &mut [Self]) {
+        convert(totals, results, Self::from_f32);
+    }
+}
+
+fn convert<A: Copy, B>(from: &[A], to: &mut [B], with: impl Fn(A) -> B) {
+    to.iter_mut()
+        .zip(from)
+        .for_each(|(to, &from)| *to = with(from));
+}
 
 /// e5m2 if `WIDE_RANGE`, else e4m3.
 #[derive(Clone, Copy, Default)]
@@ -87,14 +111,19 @@ impl Fp8Tables {
 impl<const WIDE_RANGE: bool> Element for Fp8<WIDE_RANGE> {
     type Wide = f32;
 
-    fn widen(self) -> f32 {
-        FP8[usize::from(WIDE_RANGE)].wide[usize::from(self.0)]
+    fn widen<'a>(terms: &'a [Self], scratch: &'a mut [f32]) -> &'a [f32] {
+        let table = &FP8[usize::from(WIDE_RANGE)].wide[..1 << 8];
+        convert(terms, scratch, |term| table[usize::from(term.0)]);
+        scratch
     }
 
-    fn narrow(wide: f32) -> Self {
-        // The dropped bits stick to the last kept one, so that the table rounds only once.
-        let (kept, dropped) = (wide.to_bits() >> 16, wide.to_bits() & 0xffff);
-        Self(FP8[usize::from(WIDE_RANGE)].narrow[(kept | u32::from(dropped != 0)) as usize])
+    fn narrow(totals: &[f32], results: &mut [Self]) {
+        let table = &FP8[usize::from(WIDE_RANGE)].narrow[..1 << 16];
+        convert(totals, results, |total| {
+            // The dropped bits stick to the last kept one, so that the table rounds only once.
+            let (kept, dropped) = (total.to_bits() >> 16, total.to_bits() & 0xffff);
+            Self(table[(kept | u32::from(dropped != 0)) as usize])
+        });
     }
 }
 
@@ -139,7 +168,8 @@ unsafe fn reduce_as<T: Element>(
         _ => T::Wide::of(1.0),
     };
     let count = bytes / size_of::<T>();
-    let mut totals = vec![T::Wide::default(); TILE.min(count)];
+    let mut tiles = vec![T::Wide::default(); 2 * TILE.min(count)];
+    let (totals, scratch) = tiles.split_at_mut(TILE.min(count));
     for first in (0..count).step_by(TILE) {
         let totals = &mut totals[..TILE.min(count - first)];
         let length = totals.len();
@@ -147,7 +177,7 @@ unsafe fn reduce_as<T: Element>(
         for (rank, &input) in inputs.iter().enumerate() {
             // SAFETY: the caller vouches for it, and no output is borrowed meanwhile.
             let terms = unsafe { std::slice::from_raw_parts(at(input), length) };
-            let scale = scale(rank);
+            let (terms, scale) = (T::widen(terms, &mut scratch[..length]), scale(rank));
             match (rank, operator) {
                 (0, _) => combine(totals, terms, |_, term| term.times(scale)),
                 (_, Operator::Sum) => combine(totals, terms, T::Wide::plus),
@@ -165,10 +195,7 @@ unsafe fn reduce_as<T: Element>(
         // SAFETY: the caller vouches for the outputs, and the inputs are no longer borrowed.
         unsafe {
             let results = std::slice::from_raw_parts_mut(at(outputs[0]), length);
-            results
-                .iter_mut()
-                .zip(&*totals)
-                .for_each(|(result, &total)| *result = T::narrow(total));
+            T::narrow(totals, results);
             for &output in &outputs[1..] {
                 std::ptr::copy_nonoverlapping(results.as_ptr(), at(output), length);
             }
@@ -176,12 +203,8 @@ unsafe fn reduce_as<T: Element>(
     }
 }
 
-fn combine<T: Element>(
-    totals: &mut [T::Wide],
-    terms: &[T],
-    with: impl Fn(T::Wide, T::Wide) -> T::Wide,
-) {
-    for (total, term) in totals.iter_mut().zip(terms) {
-        *total = with(*total, term.widen());
+fn combine<W: Copy>(totals: &mut [W], terms: &[W], with: impl Fn(W, W) -> W) {
+    for (total, &term) in totals.iter_mut().zip(terms) {
+        *total = with(*total, term);
     }
 }
