@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use crate::backend::{self, Backend};
+use crate::backend::{self, Backend, MemoryUse};
 use crate::collectives::Collective;
-use crate::failure::{Kind, Result};
+use crate::failure::{Failure, Kind, Result};
 use crate::harness;
 use crate::job::Job;
 use crate::options::Options;
@@ -72,6 +72,12 @@ impl Session {
     /// Runs the plan, showing it on process 0's `displays`, and leaves the job. The outer error
     /// calls for an abort. The inner one is the verdict on a finished run, the same everywhere.
     pub fn run(&self, displays: Vec<Box<dyn Sink>>) -> Result<Result<()>> {
+        let memory_use = self.measure(displays)?;
+        self.finish(memory_use, None)
+    }
+
+    /// The first half of `run`, for a caller with a finding of its own to add.
+    pub fn measure(&self, displays: Vec<Box<dyn Sink>>) -> Result<Option<MemoryUse>> {
         let Self {
             job,
             plan,
@@ -98,8 +104,20 @@ impl Session {
             .then(|| world.fold(backend.memory_use()?, most, Ok))
             .transpose()?;
         backend.disconnect()?;
-        world.leave()?;
-        world.fold((), |(), ()| (), |()| Ok(reporter.end(None, memory_use)))
+        world.leave().map(|()| memory_use)
+    }
+
+    /// Completes the reports. Only process 0's `finding` counts.
+    pub fn finish(
+        &self,
+        memory_use: Option<MemoryUse>,
+        finding: Option<Failure>,
+    ) -> Result<Result<()>> {
+        let end = |()| {
+            let verdict = self.reporter.end(finding.as_ref(), memory_use);
+            Ok(verdict.and(finding.map_or(Ok(()), Err)))
+        };
+        self.job.world.fold((), |(), ()| (), end)
     }
 
     fn setup(&self) -> Setup {

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::figures::{IterationStatistics, local_time};
 use super::{Ending, Setup, Sink};
 use crate::collectives::Placement;
-use crate::failure::Result;
+use crate::failure::{Kind, Result};
 use crate::harness::Record;
 use crate::options::{Blocking, Options};
 use crate::output_file::{self, cannot_write};
@@ -154,7 +154,10 @@ impl Sink for Json {
     }
 
     fn end(&mut self, setup: Option<&Setup>, ending: &Ending) -> Result<()> {
-        let (totals, completed) = (ending.totals, ending.failure.is_none());
+        let totals = ending.totals;
+        let completed = ending
+            .failure
+            .is_none_or(|failure| failure.kind == Kind::Finding);
         let meets_minimum =
             totals.meets(setup.and_then(|setup| setup.options.environment.minimum_busbw));
         let closing = json!({

@@ -55,7 +55,7 @@ impl Setup {
 /// How a run ended.
 pub struct Ending<'a> {
     pub totals: Totals,
-    /// What cut the run short.
+    /// What cut the run short, or a [`Kind::Finding`] about a whole one.
     pub failure: Option<&'a Failure>,
     pub memory_use: Option<MemoryUse>,
 }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::health::{self, Reading};
 use super::trend::Trend;
-use crate::failure::{Kind, Result};
+use crate::failure::{Failure, Kind, Result};
 use crate::harness::Record;
 use crate::report::{self, Ending, Setup, Sink, comment};
 
@@ -45,8 +45,9 @@ impl BurnIn {
     }
 
     /// The GPUs' health and the verdict as text, and what was found.
-    pub fn conclude(&self, readings: &[Reading]) -> (String, Result<()>) {
-        let watch = self.watch();
+    pub fn conclude(&self, readings: &[Reading]) -> (String, Option<Failure>) {
+        let mut watch = self.watch();
+        watch.end_pass();
         let faults = [
             (watch.failed_checks > 0, "corruption"),
             (
@@ -79,10 +80,8 @@ impl BurnIn {
             format!("failed: {found}")
         };
         let words = comment::lines(&format!("{}\nburn-in {verdict}", health::summary(readings)));
-        let finding = found
-            .is_empty()
-            .then_some(())
-            .ok_or_else(|| Kind::Finding.because(format!("the burn-in found {found}")));
+        let finding = (!found.is_empty())
+            .then(|| Kind::Finding.because(format!("the burn-in found {found}")));
         (words, finding)
     }
 }
@@ -190,8 +189,6 @@ impl Sink for BurnIn {
     }
 
     fn end(&mut self, setup: Option<&Setup>, _: &Ending) -> Result<()> {
-        let watch = &mut *self.watch();
-        watch.end_pass();
-        setup.map_or(Ok(()), |_| report::print(&watch.status()))
+        setup.map_or(Ok(()), |_| report::print(&self.watch().status()))
     }
 }

@@ -6,9 +6,9 @@ use std::os::fd::AsRawFd;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use crate::analysis::{html, model, read, summary};
+use crate::analysis::{html, read, summary};
 use crate::doctor::ceiling::Ceiling;
-use crate::failure::{Failure, Kind, Result};
+use crate::failure::{Kind, Result};
 use crate::harness::Record;
 use crate::job::Job;
 use crate::options::Options;
@@ -43,9 +43,8 @@ impl Closing {
         ))
     }
 
-    /// Prints the summary and writes the page. Gives the highest busbw. A burn-in's `finding`
-    /// comes after the JSON has ended.
-    pub fn summarise(&self, finding: Option<&Failure>) -> Result<f64> {
+    /// Prints the summary and writes the page. Gives the highest busbw.
+    pub fn summarise(&self) -> Result<f64> {
         let Some((results, page)) = self.0.lock().unwrap_or_else(PoisonError::into_inner).take()
         else {
             return Ok(0.0);
@@ -53,9 +52,6 @@ impl Closing {
         let mut runs = read::file(&path_of(&results))?;
         for run in &mut runs {
             run.source = "results.json".into();
-            if let Some(finding) = finding {
-                run.ending = model::Ending::Failed(finding.message.clone());
-            }
         }
         page.write(|| Ok(html::report(&runs)))?;
         report::print(&format!("\nSummary\n{}", summary::text(&runs)))?;

@@ -133,7 +133,7 @@ fn survey(
     let session = Session::prepare(options, collectives, world, wrap)?;
     if world.process() == 0 {
         let closing = closing.clone();
-        world.on_abort(move |_| drop(closing.summarise(None)));
+        world.on_abort(move |_| drop(closing.summarise()));
     }
 
     let burn_in = args.duration.map(|_| BurnIn::default());
@@ -144,7 +144,7 @@ fn survey(
         Some(burn_in) => Box::new(burn_in.clone()),
         None => Box::new(Table::new(Progress::for_world(world))),
     };
-    let verdict = session.run(vec![display, keeper])?;
+    let memory_use = session.measure(vec![display, keeper])?;
 
     let mine = (
         session.backend.transports(),
@@ -155,14 +155,20 @@ fn survey(
         ours.1.extend(theirs.1);
         ours
     };
-    world.fold(mine, merge, |(transports, readings)| {
-        let conclusion = burn_in.map(|burn_in| burn_in.conclude(&readings));
-        let (words, finding) = conclusion.unwrap_or((String::new(), Ok(())));
-        let peak = closing.summarise(finding.as_ref().err())?;
-        if session.backend.identity().nccl_version.is_some() {
-            closing::print_context(&session.job, &transports.into_iter().collect(), peak)?;
-        }
-        report::print(&words)?;
-        Ok(verdict.and(finding))
-    })
+    let mut gathered = None;
+    world.fold(mine, merge, |all| {
+        gathered = Some(all);
+        Ok(())
+    })?;
+    let Some((transports, readings)) = gathered else {
+        return session.finish(memory_use, None);
+    };
+    let conclusion = burn_in.map(|burn_in| burn_in.conclude(&readings));
+    let (words, finding) = conclusion.unwrap_or_default();
+    let verdict = session.finish(memory_use, finding)?;
+    let peak = closing.summarise()?;
+    if session.backend.identity().nccl_version.is_some() {
+        closing::print_context(&session.job, &transports.into_iter().collect(), peak)?;
+    }
+    report::print(&words).map(|()| verdict)
 }

@@ -176,7 +176,7 @@ fn a_burn_in_checks_every_pass_and_reports_a_stall() {
     let folder = tempfile::tempdir().unwrap();
     let (code, log) = survey(
         faulty("pause").current_dir(&folder),
-        "all_reduce gather -b 1K -e 2K --duration 3s --csv rows",
+        "all_reduce gather -b 1K -e 2K --duration 3s --csv rows -J all.json",
     );
     assert_eq!(code, Some(8), "{log}");
     assert!(
@@ -192,6 +192,8 @@ fn a_burn_in_checks_every_pass_and_reports_a_stall() {
         log.contains("failed: the burn-in found") && !log.contains(" ok\n"),
         "{log}"
     );
+    let saved = read::file(&folder.path().join("all.json")).unwrap();
+    assert_eq!(saved[0].status().word(), "failed");
     let rows = folder.path().join("rows");
     assert!(csv_column(&rows, "wrong").iter().all(|wrong| wrong == "0"));
     assert!(csv_column(&rows, "cycle").contains(&"2".to_owned()));
