@@ -1,5 +1,5 @@
 //! The one thread that serves the sockets, hears signals and runs the watchdog. It sleeps but
-//! for four brief looks a second.
+//! for a brief look each second, or four under a short deadline.
 
 use std::io;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};

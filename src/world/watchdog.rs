@@ -17,7 +17,10 @@ use crate::failure::{Failure, Kind};
 use crate::report::comment;
 
 const NOTICE: Duration = Duration::from_secs(60);
+
+/// Each look takes the processor from a timed loop for a moment, so long deadlines get fewer.
 const TICK: Duration = Duration::from_millis(250);
+const LONG_TICK: Duration = Duration::from_secs(1);
 
 /// The longest pause before checking again on a senior that had the matter in hand.
 const LONGEST_TRUST: Duration = Duration::from_secs(30);
@@ -28,6 +31,9 @@ pub async fn watch(node: &Node) -> (Failure, Vec<Member>) {
     let mut excused = Duration::ZERO;
     let mut has_noticed = false;
     let mut last_idle = Duration::ZERO;
+    let limits = [node.settings.startup_timeout, node.settings.timeout];
+    let is_pressed = limits.iter().flatten().any(|&limit| limit <= NOTICE);
+    let tick = if is_pressed { TICK } else { LONG_TICK };
     loop {
         let status = node.progress.look();
         if status.idle < std::mem::replace(&mut last_idle, status.idle) {
@@ -42,7 +48,7 @@ pub async fn watch(node: &Node) -> (Failure, Vec<Member>) {
         let remaining = due.saturating_sub(status.idle.saturating_sub(excused));
         let is_over = node.processes == 1 && node.has_left.load(Relaxed);
         if !remaining.is_zero() || is_over {
-            sleep(if is_over { TICK } else { remaining.min(TICK) }).await;
+            sleep(if is_over { tick } else { remaining.min(tick) }).await;
             continue;
         }
 
