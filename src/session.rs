@@ -86,7 +86,7 @@ impl Session {
         } = self;
         let world = &job.world;
         if world.process() == 0 {
-            reporter.add(displays);
+            reporter.show_on(displays);
             reporter.begin(self.setup())?;
         }
         enter(world, &job.options, Phase::Connecting);

@@ -9,7 +9,7 @@ mod notes;
 mod progress;
 mod table;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 pub use self::figures::Totals;
 pub use self::json::Json;
@@ -107,87 +107,91 @@ pub fn files(options: &Options) -> Result<Vec<Box<dyn Sink>>> {
 
 /// Hands events to the sinks. It is shared with the abort hook, which may end it at any moment.
 #[derive(Default)]
-pub struct Reporter(Mutex<State>);
+pub struct Reporter {
+    setup: OnceLock<Setup>,
+    progress: Mutex<(Vec<Record>, Totals)>,
+    files: Sinks,
+    /// Apart from the files, so that a blocked stdout cannot keep them from being completed.
+    displays: Sinks,
+}
 
-#[derive(Default)]
-struct State {
-    sinks: Vec<Box<dyn Sink>>,
-    setup: Option<Setup>,
-    row: Vec<Record>,
-    totals: Totals,
+type Sinks = Mutex<Vec<Box<dyn Sink>>>;
+
+fn hold<T>(lock: &Mutex<T>) -> MutexGuard<'_, T> {
+    lock.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Reporter {
-    pub fn add(&self, sinks: impl IntoIterator<Item = Box<dyn Sink>>) {
-        self.state().sinks.extend(sinks);
+    pub fn add(&self, files: impl IntoIterator<Item = Box<dyn Sink>>) {
+        hold(&self.files).extend(files);
+    }
+
+    pub fn show_on(&self, displays: impl IntoIterator<Item = Box<dyn Sink>>) {
+        hold(&self.displays).extend(displays);
     }
 
     pub fn begin(&self, setup: Setup) -> Result<()> {
-        let state = &mut *self.state();
-        let setup = state.setup.insert(setup);
-        state
-            .sinks
-            .iter_mut()
-            .try_for_each(|sink| sink.begin(setup))
+        self.setup.get_or_init(|| setup);
+        self.tell(|sink, setup| sink.begin(setup))
     }
 
     pub fn connected(&self) -> Result<()> {
-        let State {
-            sinks,
-            setup: Some(setup),
-            ..
-        } = &mut *self.state()
-        else {
-            return Ok(());
-        };
-        sinks.iter_mut().try_for_each(|sink| sink.connected(setup))
+        self.tell(|sink, setup| sink.connected(setup))
     }
 
     pub fn record(&self, record: Record) -> Result<()> {
-        let State {
-            sinks,
-            setup: Some(setup),
-            row,
-            totals,
-        } = &mut *self.state()
-        else {
+        let Some(setup) = self.setup.get() else {
             return Ok(());
         };
-        totals.failed_checks += record.failed_checks;
-        sinks
-            .iter_mut()
-            .try_for_each(|sink| sink.record(setup, &record))?;
-        row.push(record);
-        if row.len() < setup.options.placement.len() {
-            return Ok(());
-        }
-        let row = std::mem::take(row);
-        totals.add_busbw(&row);
-        sinks.iter_mut().try_for_each(|sink| sink.row(setup, &row))
+        hold(&self.progress).1.failed_checks += record.failed_checks;
+        self.tell(|sink, setup| sink.record(setup, &record))?;
+        let row = {
+            let (row, totals) = &mut *hold(&self.progress);
+            row.push(record);
+            if row.len() < setup.options.placement.len() {
+                return Ok(());
+            }
+            totals.add_busbw(row);
+            std::mem::take(row)
+        };
+        self.tell(|sink, setup| sink.row(setup, &row))
     }
 
     /// Ends every sink, and gives the verdict on what was measured.
     pub fn end(&self, failure: Option<&Failure>, memory_use: Option<MemoryUse>) -> Result<()> {
-        let state = &mut *self.state();
+        let (setup, totals) = (self.setup.get(), hold(&self.progress).1);
         let ending = Ending {
-            totals: state.totals,
+            totals,
             failure,
             memory_use,
         };
-        let end = |mut sink: Box<dyn Sink>| sink.end(state.setup.as_ref(), &ending);
         // One sink's trouble must not leave the others unfinished.
-        let outcomes: Vec<_> = std::mem::take(&mut state.sinks)
-            .into_iter()
-            .map(end)
-            .collect();
-        if let Some(setup) = &state.setup {
-            verdict(setup, state.totals)?;
+        let mut outcomes = Vec::new();
+        for sinks in [&self.files, &self.displays] {
+            outcomes.extend(
+                hold(sinks)
+                    .drain(..)
+                    .map(|mut sink| sink.end(setup, &ending)),
+            );
+        }
+        if let Some(setup) = setup {
+            verdict(setup, totals)?;
         }
         outcomes.into_iter().collect()
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    fn tell(&self, event: impl Fn(&mut dyn Sink, &Setup) -> Result<()>) -> Result<()> {
+        let Some(setup) = self.setup.get() else {
+            return Ok(());
+        };
+        [&self.files, &self.displays]
+            .into_iter()
+            .try_for_each(|sinks| {
+                let mut sinks = hold(sinks);
+                sinks
+                    .iter_mut()
+                    .try_for_each(|sink| event(sink.as_mut(), setup))
+            })
     }
 }
 

@@ -169,7 +169,11 @@ async fn take_charge(node: &Node, failure: Failure, silent: &[Member]) -> Failur
         let _ = timeout(FOOTER_TIME, once_set(&hooks_done, |()| true)).await;
         let (host, cause) = (node.host.clone(), failure.clone());
         let shown = spawn_blocking(move || comment::announce(&host, &cause));
-        let _ = timeout(WRITE_TIME, shown).await;
+        if timeout(WRITE_TIME, shown).await.is_err() {
+            // A blocked stdout may be the very cause.
+            let cause = format!("error: {failure}");
+            let _ = timeout(WRITE_TIME, spawn_blocking(move || comment::tell(&cause))).await;
+        }
     };
     tokio::join!(hooks, show);
 
