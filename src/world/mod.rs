@@ -166,8 +166,13 @@ impl World {
         self.node.ranks_per_thread.store(ranks, Relaxed);
     }
 
-    pub fn pulse(&self, thread: usize) -> &Pulse {
+    pub fn pulse(&self, thread: usize) -> &Arc<Pulse> {
         self.node.progress.pulse(thread)
+    }
+
+    /// Grows each time this process exchanges something with the others.
+    pub fn exchanges(&self) -> u64 {
+        self.node.progress.joint_steps() / 2
     }
 
     /// Merges every process's value in process order, lets process 0 `conclude` from the total,

@@ -1,7 +1,7 @@
 //! How far each thread has come, and how long the process has stood still.
 
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
@@ -120,7 +120,7 @@ impl Status {
 }
 
 pub struct Progress {
-    pulses: Vec<Pulse>,
+    pulses: Vec<Arc<Pulse>>,
     joint_steps: AtomicU64,
     inside: Mutex<Option<String>>,
     last_look: Mutex<(Instant, Status)>,
@@ -129,14 +129,14 @@ pub struct Progress {
 impl Progress {
     pub fn new(threads: usize) -> Self {
         Self {
-            pulses: (0..threads.max(1)).map(|_| Pulse::default()).collect(),
+            pulses: (0..threads.max(1)).map(|_| Arc::default()).collect(),
             joint_steps: AtomicU64::new(0),
             inside: Mutex::default(),
             last_look: Mutex::new((Instant::now(), Status::default())),
         }
     }
 
-    pub fn pulse(&self, thread: usize) -> &Pulse {
+    pub fn pulse(&self, thread: usize) -> &Arc<Pulse> {
         &self.pulses[thread % self.pulses.len()]
     }
 
@@ -150,13 +150,17 @@ impl Progress {
         outcome
     }
 
+    pub fn joint_steps(&self) -> u64 {
+        self.joint_steps.load(Relaxed)
+    }
+
     /// Idle time counts from the look that last saw a change, so it is never overstated.
     pub fn look(&self) -> Status {
         let mut last_look = lock(&self.last_look);
         let (then, before) = &*last_look;
         let mut status = Status {
-            threads: self.pulses.iter().map(Pulse::mark).collect(),
-            joint_steps: self.joint_steps.load(Relaxed),
+            threads: self.pulses.iter().map(|pulse| pulse.mark()).collect(),
+            joint_steps: self.joint_steps(),
             inside: lock(&self.inside).clone(),
             idle: Duration::ZERO,
         };

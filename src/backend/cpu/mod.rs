@@ -20,6 +20,7 @@ use crate::kernels::host::PARALLEL_BYTES;
 use crate::memory::{HostMemory, Memory, host_device};
 use crate::options::Options;
 use crate::plan::Plan;
+use crate::world::Pulse;
 
 pub struct Cpu {
     devices: Vec<Device>,
@@ -61,6 +62,7 @@ impl Backend for Cpu {
                     .collect(),
                 arena: arena.clone(),
                 first_rank,
+                pulse: job.world.pulse(thread).clone(),
             }) as Box<dyn Team>
         };
         Ok((0..job.options.nthreads).map(team).collect())
@@ -71,6 +73,7 @@ struct CpuTeam {
     arena: Arc<Arena>,
     memories: Vec<HostMemory>,
     first_rank: usize,
+    pulse: Arc<Pulse>,
 }
 
 impl Team for CpuTeam {
@@ -79,6 +82,7 @@ impl Team for CpuTeam {
     }
 
     fn enqueue(&mut self, operation: &Operation, shifts: &[usize]) -> Result<()> {
+        self.pulse.beat();
         let teams = self.arena.ranks() / self.memories.len();
         for &shift in shifts {
             for stage in &operation.stages {

@@ -13,6 +13,7 @@ use crate::element::{Operator, pre_multiplier};
 use crate::failure::Result;
 use crate::job::Job;
 use crate::memory::{DeviceMemory, Memory, Place};
+use crate::world::Pulse;
 
 const SCALAR_ON_HOST: c_int = 1;
 
@@ -22,6 +23,7 @@ pub struct Member {
 }
 
 pub struct NcclTeam {
+    pulse: Arc<Pulse>,
     api: Arc<Api>,
     links: Links,
     members: Vec<Member>,
@@ -40,6 +42,7 @@ impl NcclTeam {
     ) -> Result<Self> {
         let streams = members.iter().map(|member| member.stream.clone());
         Ok(Self {
+            pulse: job.world.pulse(thread).clone(),
             streams: StreamSet::new(streams, job.options.timing_marks())?,
             first_rank: job.seat.first_rank + thread * members.len(),
             ranks: job.seat.ranks,
@@ -68,6 +71,7 @@ impl Team for NcclTeam {
     }
 
     fn enqueue(&mut self, operation: &Operation, shifts: &[usize]) -> Result<()> {
+        self.pulse.beat();
         let links = hold(&self.links);
         if links[0].launcher.is_some() {
             return device_api::enqueue(&links, operation, shifts.len());
