@@ -2,6 +2,8 @@
 
 mod cpu;
 pub mod gpus;
+#[cfg(feature = "mpi")]
+mod mpi;
 pub mod nccl;
 
 use std::path::PathBuf;
@@ -108,6 +110,8 @@ pub trait Team: Send {
     fn memory(&mut self, member: usize) -> &mut dyn Memory;
 
     /// Starts the operation once for each shift, which is added to all its places, as one group.
+    /// Beats the thread's pulse first, so that a roll call tells ranks that wait in the library
+    /// from one that never reached it.
     fn enqueue(&mut self, operation: &Operation, shifts: &[usize]) -> Result<()>;
 
     /// Waits for all that was started.
@@ -148,6 +152,9 @@ pub fn open(options: &Options, world: &World) -> Result<Arc<dyn Backend>> {
             )
         }
         (BackendChoice::Cpu, _) => Ok(Arc::new(cpu::Cpu::new(options))),
+        #[cfg(feature = "mpi")]
+        (BackendChoice::Mpi, _) => Ok(Arc::new(mpi::Mpi::open(options, world)?)),
+        #[cfg(not(feature = "mpi"))]
         (BackendChoice::Mpi, _) => fail!(
             Unsupported,
             "this build has no mpi back end; build with: cargo build --release --features mpi"

@@ -1,6 +1,7 @@
 //! The build with MPI.
 
 use std::ffi::{CStr, c_char, c_int};
+use std::sync::LazyLock;
 
 use mpi::ffi;
 use mpi::traits::{Communicator, Root};
@@ -15,6 +16,12 @@ pub fn library() -> String {
     let first = text.split([',', '\n', '\0']).next().unwrap_or_default();
     let words = first.split_whitespace().filter(|&word| word != "Version:");
     words.collect::<Vec<_>>().join(" ")
+}
+
+/// The other family is MPICH and its kin.
+pub fn is_open_mpi() -> bool {
+    static IS_OPEN_MPI: LazyLock<bool> = LazyLock::new(|| library().contains("Open MPI"));
+    *IS_OPEN_MPI
 }
 
 /// Turns an MPI status into a failure in MPI's own words.
@@ -36,8 +43,7 @@ pub fn check_host(launch: Option<&Launch>, variables: &Variables) -> Result<()> 
     let Some(launch) = launch else {
         return Ok(());
     };
-    let library = library();
-    let is_open_mpi = library.contains("Open MPI");
+    let (library, is_open_mpi) = (library(), is_open_mpi());
     let (fits, plugin) = match is_open_mpi {
         true => ("PMIX_RANK", "pmix"),
         false => ("PMI_RANK", "pmi2"),
