@@ -21,6 +21,7 @@ use nccl_perf::failure::{Kind, Result};
 use nccl_perf::job::Job;
 use nccl_perf::memory::{Memory, Place};
 use nccl_perf::plan::Plan;
+use nccl_perf::world::World;
 
 fn main() -> ExitCode {
     let words: Vec<_> = std::env::args_os().skip(1).collect();
@@ -80,6 +81,8 @@ impl Backend for Faulty {
                 from_bytes: setting("FAULT_FROM").unwrap_or(1),
                 earlier: None,
                 born: Instant::now(),
+                world: job.world.clone(),
+                exchanges: 0,
             }) as Box<dyn Team>,
             _ => team,
         };
@@ -110,6 +113,9 @@ struct FaultyTeam {
     born: Instant,
     /// The previous operation's output.
     earlier: Option<Vec<u8>>,
+    world: Arc<World>,
+    /// As of the previous operation.
+    exchanges: u64,
 }
 
 #[derive(Clone, Copy)]
@@ -247,6 +253,13 @@ impl Team for FaultyTeam {
                 std::thread::sleep(Duration::from_millis(1500));
             }
             ("pause", _) => {}
+            // As if each barrier between processes released this one late.
+            ("late", _) => {
+                let before = std::mem::replace(&mut self.exchanges, self.world.exchanges());
+                if before != self.exchanges {
+                    std::thread::sleep(Duration::from_millis(50));
+                }
+            }
             ("stall", _) => std::thread::sleep(Duration::MAX),
             ("error", _) => return Err(Kind::Nccl.because("a planted error")),
             (_, Some((input, output))) => return self.corrupt(operation, shifts[0], input, output),
