@@ -157,12 +157,12 @@ fn launchers_place(
     let Some(master) = master.filter(|master| is_ours || loopback(master).is_none()) else {
         let or_build = match launcher {
             Launcher::Torchrun | Launcher::Plain => "",
-            _ => ",\nor build with `--features mpi` against the MPI whose launcher this is",
+            _ => ",\nor build with `--features mpi` against this launcher's MPI",
         };
         fail!(
             Usage,
             "{} processes were started across hosts by {}, with no address to meet at\n\
-             Pass --rendezvous HOST:PORT (the host of rank 0 and a free port),\n\
+             Pass --rendezvous HOST:PORT (rank 0's host and a free port),\n\
              or set MASTER_ADDR and MASTER_PORT{or_build}.\n\
              For a separate run in each process, pass --standalone.",
             launch.processes,

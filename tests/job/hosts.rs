@@ -110,14 +110,14 @@ fn mpirun_across_hosts_needs_only_its_own_mpi_or_an_address() {
     std::fs::write(&agent, script).unwrap();
     std::fs::set_permissions(&agent, std::fs::Permissions::from_mode(0o755)).unwrap();
     let agent = agent.display();
-    // These settings are for the MPIs' own traffic.
+    // These settings are for the MPIs' own traffic. Over TCP, MPICH 4.0 often hangs in MPI_Finalize.
     let open_mpi = format!(
         "-H alpha:2,beta:2 --mca plm_rsh_agent {agent} \
          --mca oob_tcp_if_include eth0 --mca btl_tcp_if_include eth0"
     );
     let mpich = format!(
         "-hosts alpha:2,beta:2 -launcher rsh -launcher-exec {agent} -iface eth0 \
-         -genv UCX_TLS tcp,self -genv UCX_NET_DEVICES eth0"
+         -genv UCX_TLS sysv,self"
     );
     for (launcher, placement) in [(OPEN_MPI, open_mpi), (MPICH, mpich)] {
         let run = |options: &str| {

@@ -66,6 +66,10 @@ pub fn check_host(launch: Option<&Launch>, variables: &Variables) -> Result<()> 
 }
 
 pub fn start(process: usize, processes: usize) -> Result<()> {
+    if library().starts_with("MPICH 4.0") {
+        // Its device layer crashes in an in-place MPI_Reduce to any root but 0.
+        crate::system::default_variable("MPIR_CVAR_REDUCE_DEVICE_COLLECTIVE", "0");
+    }
     let Some((universe, _)) = mpi::initialize_with_threading(mpi::Threading::Funneled) else {
         fail!(Internal, "MPI can start only once in a process");
     };
