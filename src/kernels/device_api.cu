@@ -188,7 +188,8 @@ template <typename Body> INLINE void between_barriers(const Call &call, const nc
   ncclLsaBarrierSession<ncclCoopCta> barrier(ncclCoopCta(), comm, ncclTeamTagLsa(), blockIdx.x);
   barrier.sync(ncclCoopCta(), cuda::memory_order_acquire);
   body(ranks);
-  barrier.sync(ncclCoopCta(), cuda::memory_order_acq_rel);
+  // The kernel's end orders what follows it, so acquiring here would only cost microseconds.
+  barrier.sync(ncclCoopCta(), cuda::memory_order_release);
 }
 
 template <typename T> INLINE void all_reduce(const Call &call, const ncclDevComm &comm) {

@@ -65,7 +65,12 @@ pub struct Judged {
 }
 
 impl Judged {
-    pub fn new(baseline: [Vec<Typical>; 2], new: [Vec<Typical>; 2], tolerance: f64) -> Self {
+    pub fn new(
+        baseline: [Vec<Typical>; 2],
+        new: [Vec<Typical>; 2],
+        tolerance: f64,
+        run_shift: f64,
+    ) -> Self {
         let mut sizes = BTreeMap::<u64, [Row; 2]>::new();
         for (placement, (baseline, new)) in baseline.into_iter().zip(new).enumerate() {
             for typical in baseline {
@@ -78,8 +83,18 @@ impl Judged {
         let mut sizes: Vec<_> = sizes.into_iter().collect();
         let first_large = sizes.partition_point(|(size, _)| *size < LARGE_BYTES);
         let (small, large) = sizes.split_at_mut(first_large);
-        let bands = judge_bands(small, tolerance);
-        judge_large(large, tolerance);
+        let bands = judge_bands(small, tolerance, run_shift);
+        let smallest = small
+            .iter()
+            .filter(|(size, _)| (1..=BAND_TOPS[0]).contains(size));
+        let times = smallest
+            .flat_map(|(_, rows)| rows)
+            .filter_map(|row| row.baseline?.time_us);
+        let bound_us = curve::median(times).unwrap_or(0.0) * noise::LATENCY_BOUND;
+        judge_large(large, |baseline| match baseline.time_us {
+            Some(time) if time < bound_us => tolerance.max(run_shift),
+            _ => tolerance,
+        });
         Self { sizes, bands }
     }
 
@@ -101,7 +116,7 @@ impl Judged {
     }
 }
 
-fn judge_bands(small: &[(u64, [Row; 2])], tolerance: f64) -> Vec<Band> {
+fn judge_bands(small: &[(u64, [Row; 2])], tolerance: f64, run_shift: f64) -> Vec<Band> {
     // A row of no bytes times a call that does nothing.
     let changes: Vec<_> = (small.iter().filter(|(size, _)| *size > 0))
         .flat_map(|(size, rows)| rows.iter().filter_map(|row| Some((*size, row.change()?))))
@@ -112,7 +127,7 @@ fn judge_bands(small: &[(u64, [Row; 2])], tolerance: f64) -> Vec<Band> {
         let change = curve::median(band.iter().map(|(_, change)| change.ln_1p()))?.exp_m1();
         let judgement = Judgement {
             change,
-            limit: noise::of_band(band.len()).max(tolerance),
+            limit: noise::of_band(band.len(), run_shift).max(tolerance),
         };
         Some(Band {
             smallest: band.first()?.0,
@@ -123,9 +138,9 @@ fn judge_bands(small: &[(u64, [Row; 2])], tolerance: f64) -> Vec<Band> {
     bands.filter_map(judge).collect()
 }
 
-fn judge_large(large: &mut [(u64, [Row; 2])], tolerance: f64) {
+fn judge_large(large: &mut [(u64, [Row; 2])], least_limit: impl Fn(&Typical) -> f64) {
     let judge = |row: &Row, noise: fn(&Typical, &Typical) -> f64| {
-        let limit = noise(&row.baseline?, &row.new?).max(tolerance);
+        let limit = noise(&row.baseline?, &row.new?).max(least_limit(&row.baseline?));
         Some(Judgement {
             change: row.change()?,
             limit,

@@ -184,7 +184,12 @@ impl Connection {
                 if let Some(launcher) = &link.launcher {
                     launcher.destroy(api, link.comm)?;
                 }
-                for handle in link.registrations {
+                // NCCL 2.19 gives no handle where it had nothing to register, and refuses that back.
+                for handle in link
+                    .registrations
+                    .into_iter()
+                    .filter(|handle| !handle.is_null())
+                {
                     match self.registration {
                         Registration::None => {}
                         Registration::Local => api.ncclCommDeregister(link.comm, handle)?,
