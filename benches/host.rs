@@ -8,6 +8,7 @@ use std::process::Command;
 use std::time::Instant;
 
 use nccl_perf::analysis::read;
+use nccl_perf::harness::summarise;
 use rayon::prelude::*;
 
 const LARGE: usize = 256 << 20;
@@ -70,9 +71,8 @@ fn cpu_back_end() {
         pieces.for_each(|(to, from)| black_box(to).copy_from_slice(from));
         start.elapsed().as_secs_f64()
     };
-    let mut seconds: Vec<_> = (0..9).map(copy).collect();
-    seconds.sort_by(f64::total_cmp);
-    let memcpy = 2.0 * LARGE as f64 / seconds[4] / 1e9;
+    let seconds: Vec<_> = (0..9).map(copy).collect();
+    let memcpy = 2.0 * LARGE as f64 / summarise(&seconds).0 / 1e9;
     println!(
         "memcpy on {} threads: {memcpy:.1} GB/s read and written",
         rayon::current_num_threads()
@@ -148,17 +148,21 @@ mod mpi_back_end {
             let mut command = Command::new(std::env::var("MPIRUN").unwrap_or("mpirun".into()));
             run(command.args(["-np", "2"]).arg(program), arguments).1
         };
-        let bare = launch(std::env::current_exe().expect("our own path"), "--bench");
-        for (line, (bytes, iterations)) in String::from_utf8_lossy(&bare).lines().zip(CASES) {
-            let bare: f64 = line.parse().expect("a time");
-            let ours = reported(&launch(
-                program("all_reduce_perf"),
-                &format!("--backend mpi --sizes {bytes} -n {iterations}"),
-            ))[0]
-                .1;
+        let ratios = |_| {
+            let bare = launch(std::env::current_exe().expect("our own path"), "--bench");
+            let ratio = |(line, (bytes, iterations)): (&str, _)| {
+                let arguments = format!("--backend mpi --sizes {bytes} -n {iterations}");
+                let ours = reported(&launch(program("all_reduce_perf"), &arguments))[0].1;
+                ours / line.parse::<f64>().expect("a time")
+            };
+            Vec::from_iter(String::from_utf8_lossy(&bare).lines().zip(CASES).map(ratio))
+        };
+        let rounds: Vec<_> = (0..5).map(ratios).collect();
+        for (case, (bytes, _)) in CASES.into_iter().enumerate() {
+            let ratios: Vec<_> = rounds.iter().map(|round| round[case]).collect();
             println!(
-                "mpi all_reduce of {bytes} bytes: {ours:.2} us, bare loop {bare:.2} us, ratio {:.2}",
-                ours / bare
+                "mpi all_reduce of {bytes} bytes: {:.2} of a bare loop's time",
+                summarise(&ratios).0
             );
         }
     }

@@ -36,9 +36,8 @@ fn median_seconds(mut work: impl FnMut() -> Result<()>) -> Result<f64> {
         let start = Instant::now();
         work().map(|()| start.elapsed().as_secs_f64())
     };
-    let mut seconds = (0..7).map(time).collect::<Result<Vec<_>>>()?;
-    seconds.sort_by(f64::total_cmp);
-    Ok(seconds[3])
+    let seconds = (0..7).map(time).collect::<Result<Vec<_>>>()?;
+    Ok(nccl_perf::harness::summarise(&seconds).0)
 }
 
 fn rates(memory: &mut dyn Memory) -> Result<()> {

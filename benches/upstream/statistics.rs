@@ -4,9 +4,7 @@
 const STUDENT_T: f64 = 2.262;
 
 pub fn median(values: &[f64]) -> f64 {
-    let mut sorted = values.to_vec();
-    sorted.sort_by(f64::total_cmp);
-    (sorted[(sorted.len() - 1) / 2] + sorted[sorted.len() / 2]) / 2.0
+    nccl_perf::harness::summarise(values).0
 }
 
 fn mean_and_deviation(values: &[f64]) -> (f64, f64) {

@@ -21,7 +21,7 @@ mod wire;
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -33,8 +33,12 @@ use self::node::Node;
 pub use self::offspring::Nursery;
 pub use self::pulse::{Phase, Pulse};
 use self::tree::Answers;
+use crate::explain;
 use crate::failure::{Failure, Kind, Result};
 use crate::report::comment;
+
+/// A killed process keeps its sockets until the driver has released its GPU.
+const WAIT_FOR_CAUSE: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Settings {
@@ -278,9 +282,22 @@ impl World {
     /// Ends every process of the job, showing the first cause once.
     pub fn abort(&self, mut failure: Failure) -> ! {
         if self.processes() > 1 {
+            self.await_cause_of(&failure);
             failure.message += &format!("\nFirst seen by {}.", self.node.own_name());
         }
         self.end(failure)
+    }
+
+    /// NCCL may notice a dead peer before we do, but cannot say which it is.
+    fn await_cause_of(&self, failure: &Failure) {
+        let rule = explain::diagnose(&failure.message).filter(|_| failure.kind == Kind::Nccl);
+        if rule.is_some_and(|rule| rule.role == explain::Role::FollowOn) {
+            let deadline = Instant::now() + WAIT_FOR_CAUSE;
+            while !self.node.ending.has_begun() && Instant::now() < deadline {
+                std::thread::sleep(Duration::from_millis(10));
+            }
+            self.halt_if_ending();
+        }
     }
 
     fn end(&self, failure: Failure) -> ! {

@@ -80,7 +80,8 @@ impl Pulse {
 
     /// Progress within a phase; cheap enough for a timed loop.
     pub fn beat(&self) {
-        self.beats.fetch_add(1, Relaxed);
+        // Only one thread beats, and a locked add would show in a loop of sub-microsecond calls.
+        self.beats.store(self.beats.load(Relaxed) + 1, Relaxed);
     }
 
     fn mark(&self) -> Mark {

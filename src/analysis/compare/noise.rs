@@ -11,7 +11,7 @@ pub const LARGE_BYTES: u64 = 2 << 20;
 pub const BAND_TOPS: [u64; 3] = [4 << 10, 256 << 10, LARGE_BYTES - 1];
 
 /// A row that takes less than this many small-message latencies shifts as small ones do.
-pub const LATENCY_BOUND: f64 = 1.5;
+pub const LATENCY_BOUND: f64 = 2.0;
 
 /// One small row can be out by this much; the median of several, by less.
 const ROW_SCATTER: f64 = 0.45;

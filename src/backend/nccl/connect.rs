@@ -199,13 +199,13 @@ impl Connection {
                     }
                 }
             }
-            // NCCL's service threads notice the end only on their next poll, up to half a second
-            // later. Telling them all first lets those waits overlap each other and the freeing.
+            // Finalising all first lets their service threads end together.
             api.group(|| {
                 links
                     .iter()
                     .try_for_each(|link| api.ncclCommFinalize(link.comm))
             })?;
+            super::wake::service_threads(api);
             for link in links.iter().filter(|_| api.has(19)) {
                 link.gpu.bind()?;
                 link.buffers

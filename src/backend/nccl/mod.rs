@@ -7,6 +7,7 @@ pub mod locate;
 mod log;
 mod sharing;
 mod team;
+mod wake;
 
 use std::sync::{Arc, OnceLock};
 
