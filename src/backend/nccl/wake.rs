@@ -10,8 +10,8 @@ use socket2::{Domain, SockAddr, SockRef, Socket, Type};
 
 use super::api::Api;
 
-/// An abstract name, not a file.
-const NAME: &[u8] = b"/tmp/nccl-socket-";
+/// An abstract name: the path that NCCL formats, with its first byte zeroed.
+const NAME: &[u8] = b"tmp/nccl-socket-";
 
 /// Releases from here on have not been seen to behave so, and are waited for.
 const FIRST_UNKNOWN_MINOR: u32 = 33;
