@@ -12,7 +12,7 @@ use crate::failure::Result;
 const GIB: usize = 1 << 30;
 
 /// The primary context, which the CUDA runtime inside NCCL uses too.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Gpu {
     context: sys::CUcontext,
 }

@@ -188,8 +188,12 @@ template <typename Body> INLINE void between_barriers(const Call &call, const nc
   ncclLsaBarrierSession<ncclCoopCta> barrier(ncclCoopCta(), comm, ncclTeamTagLsa(), blockIdx.x);
   barrier.sync(ncclCoopCta(), cuda::memory_order_acquire);
   body(ranks);
-  // The kernel's end orders what follows it, so acquiring here would only cost microseconds.
-  barrier.sync(ncclCoopCta(), cuda::memory_order_release);
+  // A releasing barrier would fence in every warp, which costs a microsecond more. Only the threads that signal a peer
+  // need to, and the kernel's end orders what follows.
+  __syncthreads();
+  if (threadIdx.x + 1 < comm.lsaSize)
+    cuda::atomic_thread_fence(cuda::memory_order_release, cuda::thread_scope_system);
+  barrier.sync(ncclCoopCta(), cuda::memory_order_relaxed);
 }
 
 template <typename T> INLINE void all_reduce(const Call &call, const ncclDevComm &comm) {

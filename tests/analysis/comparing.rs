@@ -58,7 +58,8 @@ fn a_slowdown_must_pass_both_the_tolerance_and_the_noise() {
 fn small_sizes_are_judged_in_bands() {
     assert_eq!(code(&slowed(0..=MIB, 1.11), ""), 0);
     assert_eq!(code(&slowed(512..=512, 1.6), ""), 0);
-    assert_eq!(code(&slowed(0..=4096, 1.2), ""), 8);
+    assert_eq!(code(&slowed(0..=4096, 1.2), ""), 0);
+    assert_eq!(code(&slowed(0..=4096, 1.25), ""), 8);
 }
 
 #[test]

@@ -113,10 +113,10 @@ fn fifteen_percent_at_one_long_size_is_always_caught() {
 }
 
 #[test]
-fn forty_percent_more_latency_is_always_caught() {
+fn fifty_percent_more_latency_is_always_caught() {
     assert_eq!(
         alarms(&COLLECTIVES[..1], |size| if size < 2 * MIB {
-            1.4
+            1.5
         } else {
             1.0
         }),

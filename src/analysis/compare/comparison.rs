@@ -51,7 +51,7 @@ impl<'a> Comparison<'a> {
             new_runs_left_over,
         } = pairing::pair(baseline, new);
         let names_repeat = grouped(&pairs, |(old, _)| &old.first().collective).len() < pairs.len();
-        let run_shift = super::noise::run_shift(baseline.iter().map(|run| run.series.len()).sum());
+        let shift = super::noise::Shift::among(baseline.iter().map(|run| run.series.len()).sum());
         for (old, partner) in pairs {
             let run = old.first();
             let mut new_curves = HashMap::new();
@@ -74,7 +74,7 @@ impl<'a> Comparison<'a> {
                     old,
                     new_curves.remove(case).unwrap_or_default(),
                     rules.tolerance,
-                    run_shift,
+                    shift,
                 ),
             }));
         }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::noise::{self, BAND_TOPS, LARGE_BYTES};
+use super::noise::{self, BAND_TOPS, LARGE_BYTES, Shift};
 use crate::analysis::curve::{self, Typical};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -69,7 +69,7 @@ impl Judged {
         baseline: [Vec<Typical>; 2],
         new: [Vec<Typical>; 2],
         tolerance: f64,
-        run_shift: f64,
+        shift: Shift,
     ) -> Self {
         let mut sizes = BTreeMap::<u64, [Row; 2]>::new();
         for (placement, (baseline, new)) in baseline.into_iter().zip(new).enumerate() {
@@ -83,16 +83,16 @@ impl Judged {
         let mut sizes: Vec<_> = sizes.into_iter().collect();
         let first_large = sizes.partition_point(|(size, _)| *size < LARGE_BYTES);
         let (small, large) = sizes.split_at_mut(first_large);
-        let bands = judge_bands(small, tolerance, run_shift);
+        let bands = judge_bands(small, tolerance, shift);
         let smallest = small
             .iter()
             .filter(|(size, _)| (1..=BAND_TOPS[0]).contains(size));
         let times = smallest
             .flat_map(|(_, rows)| rows)
             .filter_map(|row| row.baseline?.time_us);
-        let bound_us = curve::median(times).unwrap_or(0.0) * noise::LATENCY_BOUND;
+        let bound_us = curve::median(times).unwrap_or(0.0) * shift.latencies;
         judge_large(large, |baseline| match baseline.time_us {
-            Some(time) if time < bound_us => tolerance.max(run_shift),
+            Some(time) if time < bound_us => tolerance.max(shift.change),
             _ => tolerance,
         });
         Self { sizes, bands }
@@ -116,7 +116,7 @@ impl Judged {
     }
 }
 
-fn judge_bands(small: &[(u64, [Row; 2])], tolerance: f64, run_shift: f64) -> Vec<Band> {
+fn judge_bands(small: &[(u64, [Row; 2])], tolerance: f64, shift: Shift) -> Vec<Band> {
     // A row of no bytes times a call that does nothing.
     let changes: Vec<_> = (small.iter().filter(|(size, _)| *size > 0))
         .flat_map(|(size, rows)| rows.iter().filter_map(|row| Some((*size, row.change()?))))
@@ -127,7 +127,7 @@ fn judge_bands(small: &[(u64, [Row; 2])], tolerance: f64, run_shift: f64) -> Vec
         let change = curve::median(band.iter().map(|(_, change)| change.ln_1p()))?.exp_m1();
         let judgement = Judgement {
             change,
-            limit: noise::of_band(band.len(), run_shift).max(tolerance),
+            limit: noise::of_band(band.len(), shift).max(tolerance),
         };
         Some(Band {
             smallest: band.first()?.0,

@@ -10,9 +10,6 @@ pub const LARGE_BYTES: u64 = 2 << 20;
 /// The largest size of each band of small sizes.
 pub const BAND_TOPS: [u64; 3] = [4 << 10, 256 << 10, LARGE_BYTES - 1];
 
-/// A row that takes less than this many small-message latencies shifts as small ones do.
-pub const LATENCY_BOUND: f64 = 2.0;
-
 /// One small row can be out by this much; the median of several, by less.
 const ROW_SCATTER: f64 = 0.45;
 
@@ -50,15 +47,25 @@ pub fn change(baseline: &Typical, new: &Typical) -> Option<f64> {
     ratio.map(|ratio| ratio - 1.0)
 }
 
-/// Small sizes shift together with the host's speed, which no number of rows averages out. That
-/// speed wanders during a run, so each further curve is a further chance of a false alarm.
-pub fn run_shift(curves: usize) -> f64 {
-    if curves > 1 { 0.33 } else { 0.20 }
+/// Small sizes shift together with the host's speed, which no number of rows averages out.
+#[derive(Clone, Copy)]
+pub struct Shift {
+    pub change: f64,
+    /// A large row that takes fewer small-message latencies than this may shift too.
+    pub latencies: f64,
+}
+
+impl Shift {
+    /// The host's speed wanders during a run, so each curve is a new chance of a false alarm.
+    pub fn among(curves: usize) -> Self {
+        let (change, latencies) = if curves > 1 { (0.33, 2.0) } else { (0.20, 0.0) };
+        Self { change, latencies }
+    }
 }
 
 /// For the median change of a band of this many rows.
-pub fn of_band(rows: usize, run_shift: f64) -> f64 {
-    run_shift.hypot(ROW_SCATTER / (rows as f64).sqrt())
+pub fn of_band(rows: usize, shift: Shift) -> f64 {
+    shift.change.hypot(ROW_SCATTER / (rows as f64).sqrt())
 }
 
 /// For one large row: the floor, or the change at which the runs' own intervals stop overlapping.

@@ -1,5 +1,6 @@
 //! Gives each rank its device communicator, and launches the kernels.
 
+use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{c_int, c_void};
 use std::sync::Arc;
@@ -70,10 +71,17 @@ impl Program {
         ranks: usize,
     ) -> Result<()> {
         let mut requirements = Vec::new();
+        // Ranks that share a GPU share its code too, and so its instruction cache.
+        let mut loaded = BTreeMap::new();
         for ((link, stream), capability) in links.iter_mut().zip(streams).zip(&self.capabilities) {
             stream.gpu().bind()?;
             ensure_reach(api, link, ranks)?;
-            let (writer, functions) = self.load(stream, &self.images[capability])?;
+            let (writer, functions) = match loaded.entry(*stream.gpu()) {
+                Entry::Vacant(slot) => slot
+                    .insert(self.load(stream, &self.images[capability])?)
+                    .clone(),
+                Entry::Occupied(held) => held.get().clone(),
+            };
             requirements.push(self.requirements(stream, writer, link)?);
             link.launcher = Some(Launcher {
                 stream: stream.clone(),
