@@ -47,7 +47,7 @@ impl Command {
             Self::Report(args) => crate::analysis::report::run(args),
             Self::Compare(args) => crate::analysis::compare::run(args),
             Self::Doctor(arguments) => crate::doctor::command::run(arguments),
-            Self::Scan(arguments) => crate::scan::command::run(arguments),
+            Self::Scan(arguments) => crate::scan::command::run(arguments, wrap),
             Self::Probe(arguments) => crate::doctor::survey::probe::answer(arguments),
             Self::Trial(arguments) => crate::scan::trial::run(arguments, wrap),
             Self::Completions { shell } => print_completions(shell),

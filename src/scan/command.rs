@@ -13,6 +13,7 @@ use super::verdict::Report;
 use crate::failure::Result;
 use crate::options::{BackendChoice, MemoryKind, Options, between, size};
 use crate::requested_file::RequestedFile;
+use crate::session::Wrap;
 use crate::world::{Phase, World};
 use crate::{backend, fail, tool, units};
 
@@ -99,7 +100,7 @@ impl Arguments {
     }
 }
 
-pub fn run(arguments: Arguments) -> Result<()> {
+pub fn run(arguments: Arguments, wrap: Wrap) -> Result<()> {
     if arguments.size.is_some_and(|size| size < 1024) {
         fail!(Usage, "--size must be at least 1K");
     }
@@ -108,11 +109,15 @@ pub fn run(arguments: Arguments) -> Result<()> {
         settings.timeout = Some(Duration::from_secs(arguments.pair_timeout as u64));
     }
     let world = World::join(&settings)?;
-    crate::doctor::command::conclude(&world, scan(&arguments, &world))
+    crate::doctor::command::conclude(&world, scan(&arguments, &world, wrap))
 }
 
 /// The problem found, if any.
-fn scan(arguments: &Arguments, world: &std::sync::Arc<World>) -> Result<Option<String>> {
+fn scan(
+    arguments: &Arguments,
+    world: &std::sync::Arc<World>,
+    wrap: Wrap,
+) -> Result<Option<String>> {
     let is_first = world.process() == 0;
     let create =
         |path: &Option<PathBuf>| RequestedFile::create(path.as_deref().filter(|_| is_first));
@@ -172,7 +177,7 @@ fn scan(arguments: &Arguments, world: &std::sync::Arc<World>) -> Result<Option<S
         world.pulse(0).enter(Phase::Timing, Some(size));
         say(&format!("Round {rounds}, pairs: {}", pairs.len()))?;
         match backend {
-            BackendChoice::Mpi => tester.test_in_place(pairs),
+            BackendChoice::Mpi => tester.test_in_place(pairs, wrap),
             _ => tester.test(pairs),
         }
     })?;

@@ -18,6 +18,7 @@ use super::trial::{self, Passes, Results};
 use crate::child::{self, Child};
 use crate::failure::{Kind, Result};
 use crate::options::Split;
+use crate::session::Wrap;
 use crate::world::{Nursery, World};
 
 const HEARTBEAT: Duration = Duration::from_secs(1);
@@ -177,14 +178,14 @@ impl Tester<'_> {
     }
 
     /// MPI cannot start in a child, so its pairs are groups of this job, and a hang ends the job.
-    pub fn test_in_place(&self, pairs: &[Pair]) -> Result<Vec<Outcome>> {
+    pub fn test_in_place(&self, pairs: &[Pair], wrap: Wrap) -> Result<Vec<Outcome>> {
         let process = self.world.process();
         let own = pairs
             .iter()
             .position(|&pair| self.ranks(pair).contains(&process));
         let mut options = trial::options(self.lasting, &self.words)?;
         options.environment.split = Some(Split::Given(own.unwrap_or(pairs.len() + process)));
-        let mut results = trial::measure(options, self.world, &|backend| backend)?;
+        let mut results = trial::measure(options, self.world, wrap)?;
         self.world.fold(
             (),
             |(), ()| (),
