@@ -23,6 +23,7 @@ pub mod requested_file;
 pub mod scan;
 pub mod session;
 pub mod shared_library;
+pub mod statistics;
 pub mod survey;
 pub mod system;
 pub mod tool;

@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io;
 use std::os::fd::FromRawFd;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 /// A file in memory with no name, which ends with its last user.
 pub fn anonymous_file() -> io::Result<File> {
@@ -41,4 +42,9 @@ pub fn line_buffer_c_stdout() {
     }
     // SAFETY: libc sets `stdout` up before `main`, and allocates the buffer itself.
     unsafe { libc::setvbuf(stdout, std::ptr::null_mut(), libc::_IOLBF, 0) };
+}
+
+/// No lock of ours guards anything that a panic could leave half changed.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::model::{Point, Run};
+use crate::statistics::{median, quantile};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Typical {
@@ -13,18 +14,6 @@ pub struct Typical {
     /// Where the true median time probably lies; `None` after a single plain measurement.
     pub interval_us: Option<(f64, f64)>,
     pub wrong: u64,
-}
-
-/// The value that `share` of the values lie below. Selects, since a burn-in has too many to sort.
-fn quantile(values: &mut [f64], share: f64) -> Option<f64> {
-    let position = values.len().checked_sub(1)? as f64 * share;
-    let (_, &mut below, larger) = values.select_nth_unstable_by(position as usize, f64::total_cmp);
-    let above = larger.iter().copied().reduce(f64::min).unwrap_or(below);
-    Some(below + (above - below) * position.fract())
-}
-
-pub fn median(values: impl IntoIterator<Item = f64>) -> Option<f64> {
-    quantile(&mut Vec::from_iter(values), 0.5)
 }
 
 /// Medians over the repeats of each size, smallest size first.

@@ -3,7 +3,8 @@
 use serde::Serialize;
 
 use super::csv_row::{COLUMNS, CsvRow, as_text};
-use super::model::{Case, PLACEMENTS, Point, Run};
+use super::model::{Case, Point, Run};
+use crate::collectives::Placement;
 
 #[derive(Serialize)]
 struct Provenance<'a> {
@@ -30,7 +31,7 @@ pub fn write_csv(runs: &[Run], output: impl std::io::Write) -> std::io::Result<(
         };
         for series in &run.series {
             for index in 0..series.points[0].len().max(series.points[1].len()) {
-                for (placement, points) in PLACEMENTS.into_iter().zip(&series.points) {
+                for (placement, points) in Placement::BOTH.into_iter().zip(&series.points) {
                     if let Some(point) = points.get(index) {
                         let row = CsvRow {
                             placement,

@@ -3,14 +3,11 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::csv_row::Placement;
 use super::setup::Setup;
 pub use super::status::Status;
 
 /// Stands for the collective where a file does not name it.
 pub const UNKNOWN: &str = "unknown";
-
-pub const PLACEMENTS: [Placement; 2] = [Placement::OutOfPlace, Placement::InPlace];
 
 #[derive(Clone, Debug, Default)]
 pub struct Run {
@@ -43,7 +40,7 @@ pub struct Case<Text = String> {
 #[derive(Clone, Debug)]
 pub struct Series {
     pub case: Case,
-    /// In the order of [`PLACEMENTS`], each in the order measured.
+    /// In the order of `Placement::BOTH`, each in the order measured.
     pub points: [Vec<Point>; 2],
 }
 

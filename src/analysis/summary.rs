@@ -6,6 +6,7 @@ use super::curve::{self, Rate, Typical};
 use super::model::{Run, Series};
 use super::table::Align::{Left, Right};
 use super::table::{self, Table, figure_text};
+use crate::statistics::median;
 use crate::units::size_text;
 
 /// Up to here a message's time does not depend on its size.
@@ -43,7 +44,7 @@ impl Headline {
             .iter()
             .rfind(|point| point.size as f64 <= last.size as f64 * 0.51);
         Self {
-            latency_us: curve::median(small.filter_map(|point| point.time_us)),
+            latency_us: median(small.filter_map(|point| point.time_us)),
             peak,
             half_peak: half
                 .filter(|_| curve.len() > 1)

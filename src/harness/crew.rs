@@ -1,7 +1,7 @@
 //! Extends the job's coordination to the threads of each process.
 
 use std::any::Any;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -43,9 +43,7 @@ impl<'a> Crew<'a> {
     }
 
     fn slot(&self, thread: usize) -> MutexGuard<'_, Option<Box<dyn Any + Send>>> {
-        self.slots[thread]
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
+        crate::system::lock(&self.slots[thread])
     }
 
     fn take<T: 'static>(&self, thread: usize) -> Result<T> {

@@ -9,7 +9,7 @@ mod notes;
 mod progress;
 mod table;
 
-use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Mutex, OnceLock};
 
 pub use self::figures::Totals;
 pub use self::json::Json;
@@ -22,6 +22,7 @@ use crate::failure::{Failure, Kind, Result};
 use crate::harness::Record;
 use crate::job::{Participant, Terms};
 use crate::options::Options;
+use crate::system::lock;
 
 /// All that is known before the first measurement.
 #[derive(Clone)]
@@ -117,17 +118,13 @@ pub struct Reporter {
 
 type Sinks = Mutex<Vec<Box<dyn Sink>>>;
 
-fn hold<T>(lock: &Mutex<T>) -> MutexGuard<'_, T> {
-    lock.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 impl Reporter {
     pub fn add(&self, files: impl IntoIterator<Item = Box<dyn Sink>>) {
-        hold(&self.files).extend(files);
+        lock(&self.files).extend(files);
     }
 
     pub fn show_on(&self, displays: impl IntoIterator<Item = Box<dyn Sink>>) {
-        hold(&self.displays).extend(displays);
+        lock(&self.displays).extend(displays);
     }
 
     pub fn begin(&self, setup: Setup) -> Result<()> {
@@ -143,10 +140,10 @@ impl Reporter {
         let Some(setup) = self.setup.get() else {
             return Ok(());
         };
-        hold(&self.progress).1.failed_checks += record.failed_checks;
+        lock(&self.progress).1.failed_checks += record.failed_checks;
         self.tell(|sink, setup| sink.record(setup, &record))?;
         let row = {
-            let (row, totals) = &mut *hold(&self.progress);
+            let (row, totals) = &mut *lock(&self.progress);
             row.push(record);
             if row.len() < setup.options.placement.len() {
                 return Ok(());
@@ -159,7 +156,7 @@ impl Reporter {
 
     /// Ends every sink, and gives the verdict on what was measured.
     pub fn end(&self, failure: Option<&Failure>, memory_use: Option<MemoryUse>) -> Result<()> {
-        let (setup, totals) = (self.setup.get(), hold(&self.progress).1);
+        let (setup, totals) = (self.setup.get(), lock(&self.progress).1);
         let ending = Ending {
             totals,
             failure,
@@ -169,7 +166,7 @@ impl Reporter {
         let mut outcomes = Vec::new();
         for sinks in [&self.files, &self.displays] {
             outcomes.extend(
-                hold(sinks)
+                lock(sinks)
                     .drain(..)
                     .map(|mut sink| sink.end(setup, &ending)),
             );
@@ -187,7 +184,7 @@ impl Reporter {
         [&self.files, &self.displays]
             .into_iter()
             .try_for_each(|sinks| {
-                let mut sinks = hold(sinks);
+                let mut sinks = lock(sinks);
                 sinks
                     .iter_mut()
                     .try_for_each(|sink| event(sink.as_mut(), setup))

@@ -6,6 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::evidence::{Fault, Field, Pair, Test};
+use crate::statistics::median;
 
 /// Good partners that a member must fail with. With one, the link could be at fault instead.
 const WITNESSES: usize = 2;
@@ -50,12 +51,6 @@ pub struct Judgement {
     pub tests_of: Vec<Vec<usize>>,
 }
 
-pub fn median(values: &mut [f64]) -> Option<f64> {
-    values.sort_unstable_by(f64::total_cmp);
-    let upper = values.get(values.len() / 2)?;
-    Some((values[(values.len() - 1) / 2] + upper) / 2.0)
-}
-
 /// The median of the fast pairs. A plain median fails once half of the pairs hold a slow member,
 /// and a maximum grows with the noise.
 fn baseline(tests: &[Test], tolerance: f64) -> Option<f64> {
@@ -63,7 +58,7 @@ fn baseline(tests: &[Test], tolerance: f64) -> Option<f64> {
     speeds.sort_unstable_by(f64::total_cmp);
     let top = *speeds.get(speeds.len() * 9 / 10)?;
     speeds.retain(|&speed| speed >= top * (1.0 - tolerance));
-    median(&mut speeds)
+    median(speeds)
 }
 
 impl Judgement {

@@ -10,10 +10,10 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::evidence::{Fault, Outcome, Pair};
-use super::judge::median;
 use super::members::Member;
 use super::seating::Seating;
 use super::trial::{self, Passes, Results};
+use crate::statistics::median;
 
 use crate::child::{self, Child};
 use crate::failure::{Kind, Result};
@@ -165,7 +165,7 @@ impl Tester<'_> {
         }
     }
 
-    fn outcome(&self, Passes { mut busbw, wrong }: Passes, damage: Option<String>) -> Outcome {
+    fn outcome(&self, Passes { busbw, wrong }: Passes, damage: Option<String>) -> Outcome {
         if wrong > 0 {
             let damage =
                 damage.map(|damage| format!("; with ranks counted within the pair:\n{damage}"));
@@ -174,7 +174,7 @@ impl Tester<'_> {
                 format!("{wrong} wrong elements{}", damage.unwrap_or_default()),
             );
         }
-        Outcome::Measured(median(&mut busbw).unwrap_or_default())
+        Outcome::Measured(median(busbw).unwrap_or_default())
     }
 
     /// MPI cannot start in a child, so its pairs are groups of this job, and a hang ends the job.

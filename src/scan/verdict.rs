@@ -5,10 +5,11 @@ use std::collections::BTreeSet;
 use serde::Serialize;
 
 use super::evidence::{Fault, Outcome, Pair, Test};
-use super::judge::{Standing, median};
+use super::judge::Standing;
 use super::members::{By, Layout, Member};
 use super::search::{Rules, Search};
 use crate::failure::Result;
+use crate::statistics::median;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -85,7 +86,7 @@ pub struct Report {
 
 fn symptom<'a>(search: &Search, fault: Fault, tests: impl Iterator<Item = &'a Test>) -> Symptom {
     let tests: Vec<_> = tests.collect();
-    let busbw = median(&mut tests.iter().filter_map(|t| t.busbw()).collect::<Vec<_>>());
+    let busbw = median(tests.iter().filter_map(|t| t.busbw()));
     let shares = busbw.zip(search.judgement.baseline);
     let floor = search.judgement.floor;
     Symptom {

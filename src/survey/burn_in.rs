@@ -1,6 +1,6 @@
 //! Watches a burn-in for corruption, drift and stalls, in constant memory.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use super::health::{self, Reading};
@@ -41,7 +41,7 @@ struct Watch {
 
 impl BurnIn {
     fn watch(&self) -> MutexGuard<'_, Watch> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        crate::system::lock(&self.0)
     }
 
     /// The GPUs' health and the verdict as text, and what was found.

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fs::File;
 use std::os::fd::AsRawFd;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use crate::analysis::{html, read, summary};
 use crate::doctor::ceiling::Ceiling;
@@ -45,8 +45,7 @@ impl Closing {
 
     /// Prints the summary and writes the page. Gives the highest busbw.
     pub fn summarise(&self) -> Result<f64> {
-        let Some((results, page)) = self.0.lock().unwrap_or_else(PoisonError::into_inner).take()
-        else {
+        let Some((results, page)) = system::lock(&self.0).take() else {
             return Ok(0.0);
         };
         let mut runs = read::file(&path_of(&results))?;

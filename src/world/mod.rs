@@ -19,8 +19,8 @@ mod tree;
 mod watchdog;
 mod wire;
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use serde::Serialize;
@@ -36,6 +36,7 @@ use self::tree::Answers;
 use crate::explain;
 use crate::failure::{Failure, Kind, Result};
 use crate::report::comment;
+use crate::system::lock;
 
 /// A killed process keeps its sockets until the driver has released its GPU.
 const WAIT_FOR_CAUSE: Duration = Duration::from_secs(2);
@@ -77,11 +78,6 @@ pub fn host_name() -> String {
 pub fn launched_as() -> Option<usize> {
     let launch = launcher::detect(&Variables::of_this_process(), ancestry::ancestors);
     Some(launch.ok()??.process)
-}
-
-/// No lock here guards anything that a panic could leave half changed.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn encode(value: &impl Serialize) -> Result<Vec<u8>> {

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::noise::{self, BAND_TOPS, LARGE_BYTES, Shift};
-use crate::analysis::curve::{self, Typical};
+use crate::analysis::curve::Typical;
+use crate::statistics::median;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Verdict {
@@ -90,7 +91,7 @@ impl Judged {
         let times = smallest
             .flat_map(|(_, rows)| rows)
             .filter_map(|row| row.baseline?.time_us);
-        let bound_us = curve::median(times).unwrap_or(0.0) * shift.latencies;
+        let bound_us = median(times).unwrap_or(0.0) * shift.latencies;
         judge_large(large, |baseline| match baseline.time_us {
             Some(time) if time < bound_us => tolerance.max(shift.change),
             _ => tolerance,
@@ -124,7 +125,7 @@ fn judge_bands(small: &[(u64, [Row; 2])], tolerance: f64, shift: Shift) -> Vec<B
     let band_of = |size: u64| BAND_TOPS.partition_point(|&top| top < size);
     let bands = changes.chunk_by(|a, b| band_of(a.0) == band_of(b.0));
     let judge = |band: &[(u64, f64)]| {
-        let change = curve::median(band.iter().map(|(_, change)| change.ln_1p()))?.exp_m1();
+        let change = median(band.iter().map(|(_, change)| change.ln_1p()))?.exp_m1();
         let judgement = Judgement {
             change,
             limit: noise::of_band(band.len(), shift).max(tolerance),
