@@ -119,6 +119,10 @@ pub const ADDED_OPTIONS: [Setting; 8] = [
 
 /// Ends a line of parameters, because the load's description may hold spaces.
 pub const LOAD_LABEL: &str = " overlap: ";
+/// On a line of parameters, before which of its job's tables this is, as in `2/11`.
+pub const TABLE_LABEL: &str = " table: ";
+/// There too, before the number of `require` lines that end the log.
+pub const REQUIREMENTS_LABEL: &str = " requirements: ";
 
 /// The options that two runs must agree on to be compared.
 pub fn timing_options() -> impl Iterator<Item = Setting> {

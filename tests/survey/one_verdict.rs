@@ -12,6 +12,8 @@ enum Fate {
     Passes,
     Corrupts,
     FallsShort,
+    MeetsRequirements,
+    MissesRequirement,
     Breaks,
 }
 
@@ -25,15 +27,20 @@ fn run(random: &mut Rng, fate: Fate, is_split: bool) -> (Sandbox, i32) {
         "-d half -n 3",
         "-C 1",
     ];
+    let rules = match fate {
+        Fate::MeetsRequirements => "--require algbw>=1e-9 --require busbw>=1e-9",
+        Fate::MissesRequirement => "--require algbw>=1e-9 --require busbw>=1e6",
+        _ => "",
+    };
     let line = format!(
-        "examples/faulty_perf {} {} --backend cpu -b 256 -e 16K -f 4 -w 0 --csv run.csv -J run.json",
+        "examples/faulty_perf {} {} {rules} --backend cpu -b 256 -e 16K -f 4 -w 0 --csv run.csv -J run.json",
         program.unwrap(),
         random.choice(options).unwrap()
     );
     let sandbox = Sandbox::new().with("FAULT_RANK", "1");
     let sandbox = sandbox.with("FAULT_FROM", (256 << (2 * random.u32(..4))).to_string());
     let sandbox = match fate {
-        Fate::Passes => sandbox,
+        Fate::Passes | Fate::MeetsRequirements | Fate::MissesRequirement => sandbox,
         Fate::Corrupts => sandbox.with("FAULT", "bit"),
         Fate::FallsShort => sandbox.with("NCCL_TESTS_MIN_BW", "1e6"),
         Fate::Breaks => sandbox.with("FAULT", "error"),
@@ -102,6 +109,8 @@ fn every_file_gives_the_verdict_of_the_exit_code() {
         (Fate::Corrupts, 7, RunStatus::WrongData),
         (Fate::FallsShort, 7, RunStatus::Failed),
         (Fate::Breaks, 3, RunStatus::Failed),
+        (Fate::MeetsRequirements, 0, RunStatus::Passed),
+        (Fate::MissesRequirement, 8, RunStatus::Failed),
     ];
     for (_, (fate, code, status), is_split) in itertools::iproduct!(0..4, fates, [false, true]) {
         let (sandbox, exited) = run(&mut random, fate, is_split);
@@ -123,9 +132,9 @@ fn every_file_gives_the_verdict_of_the_exit_code() {
 fn a_file_cut_off_at_any_point_passes_only_with_all_its_rows() {
     let mut random = Rng::with_seed(12);
     let rows = |runs: &[Run]| runs.iter().flat_map(Run::rows).count();
-    for round in 0..8 {
-        let fate = [Fate::Passes, Fate::Corrupts][round % 2];
-        let (sandbox, _) = run(&mut random, fate, round > 5);
+    let fates = [Fate::Passes, Fate::Corrupts, Fate::MissesRequirement];
+    for (round, fate) in itertools::iproduct!(0..4, fates) {
+        let (sandbox, _) = run(&mut random, fate, round == 3);
         for text in FILES.map(|file| sandbox.text(file)) {
             let (whole, line_ends) = (rows(&read(&text).unwrap()), text.match_indices('\n'));
             let anywhere = Vec::from_iter((0..100).map(|_| random.usize(..text.len())));
@@ -161,9 +170,20 @@ fn a_burn_in_has_one_verdict_too() {
         sandbox.with_file("run.log", outcome.text())
     };
     assert_all_say(&burn(Sandbox::new(), "--duration 3s", 0), RunStatus::Passed);
+    let required = burn(Sandbox::new(), "--duration 3s --require algbw>=1e-9", 0);
+    assert_all_say(&required, RunStatus::Passed);
     let short = burn(Sandbox::new(), "--duration 0.01s", 8);
     assert!(short.text("run.log").contains("burn-in inconclusive"));
     assert_all_say(&short, RunStatus::Failed);
     let demanding = Sandbox::new().with("NCCL_TESTS_MIN_BW", "1e6");
     assert_all_say(&burn(demanding, "--duration 1s", 7), RunStatus::Failed);
+}
+
+#[test]
+fn a_survey_under_load_has_one_set_up_in_its_log_and_its_json() {
+    let sandbox = Sandbox::new();
+    let line = "nccl-perf run all_reduce reduce --backend cpu --sizes 1K -n 2 --overlap memory";
+    let outcome = sandbox.run(&format!("{line} --require algbw>=1e-9 -J run.json"));
+    let sandbox = sandbox.with_file("run.log", outcome.exits(0).text());
+    sandbox.run("nccl-perf compare run.json run.log").exits(0);
 }

@@ -13,26 +13,14 @@ use crate::harness::Measurement;
 use crate::job::{Identity, JobLayout};
 use crate::options::{Blocking, Options};
 use crate::results::columns::{CHOICE, Column};
-use crate::results::setup::{ADDED_OPTIONS, LOAD_LABEL};
+use crate::results::setup::{ADDED_OPTIONS, LOAD_LABEL, REQUIREMENTS_LABEL, TABLE_LABEL};
 use crate::results::{Row, TUNING};
 
 pub fn header(header: &Header, collective: &str) -> String {
     let options = &header.options;
     let mut text = comment::lines(&identity(header));
     text += &format!("# Collective test starting: {collective}_perf\n");
-    text += &parameters(header);
-    // So that a reader can tell a survey that was cut off between two tables.
-    if let [_, _, ..] = header.collectives[..] {
-        let before = header
-            .collectives
-            .iter()
-            .take_while(|name| **name != collective);
-        text += &format!(
-            " table: {}/{}",
-            before.count() + 1,
-            header.collectives.len()
-        );
-    }
+    text += &parameters(header, collective);
     text += "\n";
     text += match options.timing.blocking {
         Blocking::Never => "",
@@ -109,7 +97,8 @@ pub fn identity_of(identity: &Identity, layout: &JobLayout) -> String {
     text.replace('\n', " ")
 }
 
-fn parameters(Header { options, setup, .. }: &Header) -> String {
+fn parameters(header: &Header, collective: &str) -> String {
+    let Header { options, setup, .. } = header;
     let (sizes, timing) = (&options.sizes, &options.timing);
     let step = match sizes.stepfactor {
         0 | 1 => format!("{}(bytes)", sizes.stepbytes),
@@ -139,6 +128,15 @@ fn parameters(Header { options, setup, .. }: &Header) -> String {
                 .map(|value| format!("{}{value}", option.log)),
         );
     }
+    // So that a reader can tell a log that was cut off after a table's footer.
+    if let all @ [_, _, ..] = &header.collectives[..] {
+        let before = all.iter().take_while(|name| **name != collective);
+        line += &format!("{TABLE_LABEL}{}/{}", before.count() + 1, all.len());
+    }
+    if let all @ [_, ..] = &options.output.requirements.require[..] {
+        line += &format!("{REQUIREMENTS_LABEL}{}", all.len());
+    }
+    // Last, because it holds spaces.
     line.extend(
         timing
             .overlap

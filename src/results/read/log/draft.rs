@@ -33,6 +33,8 @@ pub struct RunDraft {
     pub setup: Setup,
     pub part: LogPart,
     pub job_part: JobPart,
+    /// Those that its parameters announce, and no line has yet called met.
+    pub open_requirements: usize,
     pub columns: Option<LogColumns>,
     /// Words, such as a timestamp, that some tool put before every line.
     pub prefix_words: usize,
@@ -53,6 +55,7 @@ impl RunDraft {
             },
             part: LogPart::Banner,
             job_part: JobPart::Table(1, 1),
+            open_requirements: 0,
             columns: None,
             prefix_words: 0,
             partial: None,
@@ -140,6 +143,10 @@ impl RunDraft {
 
     pub fn finish(mut self) -> Run {
         self.abandon_partial();
+        if self.open_requirements > 0 && matches!(self.run.ending, RunEnd::Finished) {
+            let why = "the log ends before the verdicts on its requirements";
+            self.run.ending = RunEnd::Unfinished(why.into());
+        }
         if self.columns.is_some_and(|all| all.time_unit.is_none()) {
             self.note(ENQUEUE_TIME);
         }

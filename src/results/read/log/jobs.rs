@@ -1,6 +1,8 @@
 //! Gives the tables of one `nccl-perf run` the one ending that its other files have.
 
 use super::draft::RunDraft;
+use crate::base::word_after;
+use crate::results::setup::TABLE_LABEL;
 use crate::results::{Run, RunEnd};
 
 /// Which part of its job a table is.
@@ -15,8 +17,7 @@ pub enum JobPart {
 impl JobPart {
     /// From a line of parameters.
     pub fn of_table(line: &str) -> Self {
-        let place =
-            crate::base::word_after(line, " table: ").and_then(|place| place.split_once('/'));
+        let place = word_after(line, TABLE_LABEL).and_then(|place| place.split_once('/'));
         let place = place.and_then(|(number, all)| number.parse().ok().zip(all.parse().ok()));
         place.map_or(Self::Table(1, 1), |(number, all)| Self::Table(number, all))
     }

@@ -20,6 +20,7 @@ use super::{RunList, excerpt, mixture};
 use crate::base::word_after;
 use crate::results::RunEnd;
 use crate::results::run::{Keep, collective_name};
+use crate::results::setup::REQUIREMENTS_LABEL;
 
 /// Where only verdicts are kept, a run is over once this many others have begun since.
 const MOST_OPEN_RUNS: usize = 10_000;
@@ -173,6 +174,8 @@ impl LogReader {
         } else if starts("nThread ") && text.contains(" nGpus ") {
             let draft = self.reach(label, LogPart::Parameters);
             draft.job_part = JobPart::of_table(text);
+            let count = word_after(text, REQUIREMENTS_LABEL).and_then(|count| count.parse().ok());
+            draft.open_requirements = count.unwrap_or(0);
             header::read_parameters(text, &mut draft.setup);
         } else if text == "Using devices" {
             self.reach(label, LogPart::Devices);
@@ -200,6 +203,8 @@ impl LogReader {
         } else if let Some(draft) = self.current(label) {
             if starts("burn-in of ") {
                 draft.job_part = JobPart::BurnIn { has_passed: false };
+            } else if starts("require ") && text.contains(": met: ") {
+                draft.open_requirements = draft.open_requirements.saturating_sub(1);
             } else if let Some(failed) = word_after(text, ": corruption: ") {
                 draft.run.failed_checks = failed.parse().unwrap_or(0);
             } else if name == "Collective test concluded" {
