@@ -77,9 +77,14 @@ pub struct Explanation {
 }
 
 impl Explanation {
+    /// Whether a run elsewhere in the job's output would show all its findings to be harmless.
+    pub fn may_be_survey(&self) -> bool {
+        !self.findings.iter().any(LogMessage::ends_launch)
+    }
+
     /// For a text that is only part of a job's output, and so may lack the run that followed.
     pub fn first_finding(self) -> Option<LogMessage> {
-        let may_be_survey = !self.findings.iter().any(LogMessage::ends_launch);
+        let may_be_survey = self.may_be_survey();
         let first = self.findings.into_iter().next()?;
         Some(LogMessage {
             may_be_survey,

@@ -39,6 +39,11 @@ impl InputFile {
         self.ends_with(&["err", "stderr"])
     }
 
+    /// What a job's output and its file of errors share.
+    pub fn stem(&self) -> PathBuf {
+        self.path.with_extension("")
+    }
+
     /// A document or a program that the user did not name.
     pub fn is_found_document(&self) -> bool {
         !self.is_named && self.ends_with(&DOCUMENTS)

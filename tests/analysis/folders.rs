@@ -105,6 +105,7 @@ fn an_error_that_a_job_goes_on_from_is_no_launch_and_hides_none() {
             together.run("nccl-perf explain logs").exits(code);
             let apart = among_logs([("job.out", log()), ("job.err", errors)]);
             apart.run(gate).exits(code);
+            apart.run("nccl-perf explain logs").exits(code);
         }
     }
 }

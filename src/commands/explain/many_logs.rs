@@ -1,7 +1,9 @@
 //! Many logs at once: their failures grouped by cause.
 
 use std::cmp::Reverse;
+use std::collections::HashSet;
 use std::io;
+use std::iter::zip;
 
 use itertools::Itertools;
 use rayon::prelude::*;
@@ -99,6 +101,24 @@ fn outcome_of(input: &InputFile) -> FileOutcome {
     }
 }
 
+/// A missing nvcc or the like in `job.err` stopped nothing, if `job.out` has results.
+fn excuse_surveys(inputs: &[InputFile], files: &mut [FileOutcome]) {
+    let with_results = zip(inputs, &*files).filter(|(_, file)| file.has_results);
+    let jobs: HashSet<_> = with_results.map(|(input, _)| input.stem()).collect();
+    for (input, file) in zip(inputs, files) {
+        if file.status == Status::Failed
+            && input.is_error_stream()
+            && !file.has_results
+            && file.explanation.may_be_survey()
+            && jobs.contains(&input.stem())
+        {
+            file.explanation.findings.clear();
+            file.status = Status::PassedOver;
+            file.reason = Some("its errors did not stop the job beside it".into());
+        }
+    }
+}
+
 /// The commonest first.
 fn groups(files: &[FileOutcome], pick: fn(&Explanation) -> &[LogMessage]) -> Vec<Group> {
     let messages = files.iter().flat_map(|file| {
@@ -145,7 +165,8 @@ impl Group {
 
 impl ManyLogs {
     pub fn examine(inputs: &[InputFile]) -> Self {
-        let files: Vec<_> = inputs.par_iter().map(outcome_of).collect();
+        let mut files: Vec<_> = inputs.par_iter().map(outcome_of).collect();
+        excuse_surveys(inputs, &mut files);
         Self {
             causes: groups(&files, |found| found.findings.get(..1).unwrap_or_default()),
             notes: groups(&files, |found| &found.notes),

@@ -6,7 +6,6 @@ use std::mem::discriminant;
 use itertools::Itertools;
 
 use super::file::{Contents, ReadFile};
-use super::stem;
 use crate::results::compare::Groups;
 use crate::results::read::Format;
 use crate::results::{Run, Typical};
@@ -124,7 +123,8 @@ fn found_runs(files: &[ReadFile]) -> impl Iterator<Item = ((usize, usize), Forma
 fn rowless_copies(files: &[ReadFile]) -> HashSet<(usize, usize)> {
     let rowless =
         found_runs(files).filter(|(.., run)| run.curves.is_empty() && !run.is_vouched_for);
-    let by_stem: HashMap<_, _> = rowless.into_group_map_by(|((place, _), ..)| stem(&files[*place]));
+    let by_stem: HashMap<_, _> =
+        rowless.into_group_map_by(|((place, _), ..)| files[*place].input.stem());
     let copies = by_stem.values().flat_map(|alike| {
         let fullest = alike.iter().map(|(_, format, _)| *format).min();
         alike

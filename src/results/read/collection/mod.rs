@@ -98,10 +98,6 @@ fn refusal<'a>(mut files: impl Iterator<Item = &'a LeftOut>) -> Verdict {
     }
 }
 
-fn stem(file: &ReadFile) -> PathBuf {
-    file.input.path.with_extension("")
-}
-
 /// One that died early may not mention PyTorch, but has the name of logs that do, and of no benchmark's.
 fn pass_over_dead_torch_jobs(files: &mut [ReadFile]) {
     let name = |file: &ReadFile| file.input.path.file_name().map(ToOwned::to_owned);
@@ -127,9 +123,9 @@ fn join_error_streams(files: &mut [ReadFile]) {
     let may_be_survey =
         |run: &Run| is_dead_launch(run) && run.cause.as_ref().is_some_and(|it| it.may_be_survey);
     let streams = (0..files.len()).filter(|&at| files[at].input.is_error_stream());
-    let streams: HashMap<_, _> = streams.map(|at| (stem(&files[at]), at)).collect();
+    let streams: HashMap<_, _> = streams.map(|at| (files[at].input.stem(), at)).collect();
     for at in 0..files.len() {
-        let Some(&stream) = streams.get(&stem(&files[at])) else {
+        let Some(&stream) = streams.get(&files[at].input.stem()) else {
             continue;
         };
         let Ok([output, errors]) = files.get_disjoint_mut([at, stream]) else {
