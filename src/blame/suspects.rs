@@ -4,7 +4,7 @@ use itertools::Itertools;
 use serde::Serialize;
 
 use super::{Pair, PairFault, PairTest, ScanStage};
-use crate::base::median;
+use crate::base::{figure_text, median};
 
 #[derive(Clone, Debug, Serialize)]
 pub struct ScanMember {
@@ -111,13 +111,13 @@ impl Symptom {
     pub fn description(&self) -> String {
         let (fault, failed) = (self.fault.words(), self.failed_tests);
         let text = format!("{fault} in {failed} of {} tests", self.tests);
-        let speed = self.busbw.zip(self.percent_below_peers);
+        let speed = self.busbw.map(figure_text).zip(self.percent_below_peers);
         let text = match (&self.detail, speed) {
             (Some(detail), _) => text + ": " + detail,
             (None, Some((busbw, below @ 0.5..))) => {
-                format!("{text}: {busbw:.2} GB/s, {below:.0}% below its peers")
+                format!("{text}: {busbw} GB/s, {below:.0}% below its peers")
             }
-            (None, Some((busbw, _))) => format!("{text}: {busbw:.2} GB/s"),
+            (None, Some((busbw, _))) => format!("{text}: {busbw} GB/s"),
             (None, None) => text,
         };
         match &self.unusual_transports {

@@ -4,7 +4,7 @@ use itertools::Itertools;
 use serde::Serialize;
 
 use super::pairs::{PairTest, PeerGroups};
-use crate::base::{Change, Trend, median};
+use crate::base::{Change, Trend, figure_text, median};
 
 /// Below this share of its ceiling a pair is slow, whatever its peers do. The least that NCCL's
 /// maintainers expect of a healthy link is 38%, on PCIe; NVLink and RDMA reach 75% or more.
@@ -92,8 +92,11 @@ impl Yardstick {
 
     pub fn description(&self) -> String {
         let mut text = match self.is_far_below_ceiling(self.busbw) {
-            true => format!("even a fast pair reaches only {:.2} GB/s", self.busbw),
-            false => format!("a good pair reaches {:.2} GB/s", self.busbw),
+            true => format!(
+                "even a fast pair reaches only {} GB/s",
+                figure_text(self.busbw)
+            ),
+            false => format!("a good pair reaches {} GB/s", figure_text(self.busbw)),
         };
         if !self.transports.is_empty() {
             text += &format!(" over {}", self.transports.join(" and "));

@@ -15,7 +15,7 @@ use itertools::Itertools;
 use super::children::RankChildren;
 use super::ranks::ScanRank;
 use super::reuse::Reuse;
-use crate::base::{Failure, Kind, Result, median};
+use crate::base::{Failure, Kind, Result, counted, median};
 use crate::blame::{Pair, PairFault, PairOutcome, PeerGroups, ScanMember};
 use crate::cluster::World;
 use crate::options::Split;
@@ -94,7 +94,7 @@ fn explained(summary: String, said: Option<String>) -> String {
 
 fn outcome(GroupPasses { busbw, wrong }: GroupPasses, damage: Option<String>) -> PairOutcome {
     if wrong > 0 {
-        let detail = explained(format!("{wrong} wrong elements"), damage);
+        let detail = explained(counted(wrong, "wrong element"), damage);
         return PairOutcome::Broken(PairFault::WrongData, detail);
     }
     PairOutcome::Measured(median(busbw).unwrap_or_default(), Vec::new())

@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use super::plan::ScanUnit;
 use super::result::{ScanConclusion, ScanResult};
-use crate::base::{counted, first_few};
+use crate::base::{counted, figure_text, first_few};
 use crate::blame::{BadLink, LEAST_SHARE_OF_CEILING, Yardstick};
 
 /// The JSON has the rest.
@@ -143,7 +143,7 @@ impl ScanResult {
             let tiers = stage
                 .tier_busbw
                 .iter()
-                .map(|busbw| format!("{busbw:.2} GB/s between groups"));
+                .map(|&busbw| figure_text(busbw) + " GB/s between groups");
             let speed = match stage.yardsticks.is_empty() {
                 true => "no pair worked".into(),
                 false => stage

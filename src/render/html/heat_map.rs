@@ -6,6 +6,7 @@ use itertools::Itertools;
 use maud::{Markup, html};
 
 use super::page::aside;
+use crate::base::figure_text;
 use crate::blame::{PairFault, PairTest, ScanMember, ScanStage, Suspect};
 
 /// With more members than this, one cell of the matrix stands for several links.
@@ -83,7 +84,7 @@ impl HeatMap<'_> {
 
     fn tip(&self, test: &PairTest) -> String {
         let [a, b] = test.members.map(|member| &self.members[member].name);
-        let speed = test.busbw.map(|busbw| format!("{busbw:.2} GB/s"));
+        let speed = test.busbw.map(|busbw| figure_text(busbw) + " GB/s");
         let result = speed.or(test.fault.map(|fault| fault.words().into()));
         let who = [a, b].iter().dedup().join(" with ");
         format!("{who}: {}", result.unwrap_or_default())
