@@ -5,9 +5,10 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 /// The first group of each stays. Plain `key` and `pass` are no labels: RDMA has keys, tests pass.
-const PATTERNS: [&str; 6] = [
+const PATTERNS: [&str; 7] = [
     r#"((?i-u:token|secret|passw(?:or)?d|passphrase|credentials?|cookie|authorization|(?:api|access|[_-])key|_(?:pass|pwd|auth))(?:[_-][A-Za-z0-9_-]*)?["']?(?:: *|=| set by environment to ))["']?(?:(?i-u:basic|bearer|token) +)?[^ ]+"#,
     r"((?i-u:bearer|--(?:password|token|api-key)) +)[^ ]+",
+    r"((?i-u:[&;=]sig|signature)=)[^ ]+",
     r"(://)[^ /]+@",
     r"(=| set by environment to )[^ :/=]+:[^ /]+@",
     r"(://[^ ?]+\?)[^ ]+",
@@ -15,7 +16,7 @@ const PATTERNS: [&str; 6] = [
 ];
 
 pub fn without_credentials(text: &str) -> String {
-    static COMPILED: LazyLock<[Regex; 6]> =
+    static COMPILED: LazyLock<[Regex; 7]> =
         LazyLock::new(|| PATTERNS.map(|pattern| Regex::new(pattern).expect("it is tested")));
     let hide = |text: String, pattern: &Regex| pattern.replace_all(&text, "${1}[hidden]").into();
     COMPILED.iter().fold(text.into(), hide)
@@ -36,6 +37,8 @@ mod tests {
             r#"{"x-api-key": "hush"}"#,
             "AWS_SECRET_ACCESS_KEY=hush",
             "NCCL_X_TOKEN set by environment to hush",
+            "SAS=sv=2020&sig=hush",
+            "Endpoint=sb://x;SharedAccessSignature=hush",
             "--password hush",
         ] {
             let shown = without_credentials(&format!("before {line} after"));

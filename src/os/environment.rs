@@ -8,7 +8,7 @@ use crate::base::{Result, fail, lock};
 /// Those of NCCL, CUDA, UCX and libfabric. A launcher's can hold other variables' values.
 const TUNING_PREFIXES: [&str; 5] = ["NCCL_", "OFI_NCCL_", "CUDA_", "UCX_", "FI_"];
 
-const SECRET_WORDS: [&str; 9] = [
+const SECRET_WORDS: [&str; 10] = [
     "BEARER",
     "COOKIE",
     "TOKEN",
@@ -18,6 +18,7 @@ const SECRET_WORDS: [&str; 9] = [
     "PWD",
     "CREDENTIAL",
     "AUTH",
+    "SIGNATURE",
 ];
 
 static DEFAULTS: Mutex<Vec<&str>> = Mutex::new(Vec::new());
@@ -31,7 +32,9 @@ pub fn is_secret(name: &str, value: &str) -> bool {
     let names_one = |text: &str| SECRET_WORDS.iter().any(|word| text.contains(word));
     // As in "Authorization: ..." and "--password=...", but not "/home/keyes/topology.xml".
     let mut labels = value.split([':', '=', ' ']).rev().skip(1);
-    let is_labelled = labels.any(|label| names_one(label.rsplit('/').next().unwrap_or(label)));
+    let is_labelled = labels.any(|label| {
+        label.ends_with("SIG") || names_one(label.rsplit('/').next().unwrap_or(label))
+    });
     let has_login = value
         .split_once(':')
         .is_some_and(|(_, rest)| rest.contains('@'));
@@ -132,6 +135,8 @@ mod tests {
             "https://hooks.example/T01/B02/hushhushhushhushhushhush",
             "Authorization: Basic aHVzaA==",
             "x-api-key=hush,region=eu",
+            "sv=2020&sig=hush",
+            "Endpoint=sb://x;SharedAccessSignature=hush",
             "Bearer hush",
             "--password hush",
         ] {
