@@ -73,6 +73,11 @@ impl std::fmt::Display for Label {
 }
 
 impl Row {
+    /// A size that rounds to 0 has no wrong elements, however broken the links.
+    pub fn has_checked_data(&self) -> bool {
+        self.wrong.is_some() && self.size > 0
+    }
+
     pub fn details_mut(&mut self) -> &mut Details {
         self.details.get_or_insert_default()
     }

@@ -1,5 +1,6 @@
 //! Whether a run is a pass, and if not, why.
 
+use super::Row;
 use super::run::{Curve, Run, RunEnd};
 use crate::advice::{LogMessage, rule};
 use crate::base::{counted, size_text, without_credentials};
@@ -46,7 +47,7 @@ impl Run {
     pub fn status(&self) -> RunStatus {
         match self.problems().first() {
             Some((worst, _)) => *worst,
-            None if self.is_vouched_for || self.rows().any(|row| row.wrong.is_some()) => {
+            None if self.is_vouched_for || self.rows().any(Row::has_checked_data) => {
                 RunStatus::Passed
             }
             None => RunStatus::Unchecked,

@@ -187,3 +187,13 @@ fn a_survey_under_load_has_one_set_up_in_its_log_and_its_json() {
     let sandbox = sandbox.with_file("run.log", outcome.exits(0).text());
     sandbox.run("nccl-perf compare run.json run.log").exits(0);
 }
+
+#[test]
+fn sizes_that_all_round_to_nothing_check_nothing() {
+    let line = "nccl-perf run all_gather --backend cpu -g 4 --sizes 8,32";
+    let sandbox = Sandbox::new();
+    let burn_in = sandbox.run(&format!("{line} --duration 0.2s")).exits(8);
+    burn_in.explains("could check no data");
+    let log = sandbox.run(line).exits(0).text();
+    assert_eq!(worst(&read(&log).unwrap()), RunStatus::Unchecked);
+}

@@ -48,7 +48,7 @@ impl BurnIn {
         match own.map(|(_, fault)| fault).chain(faults).join(", ") {
             found if !found.is_empty() => Verdict::finding(format!("the burn-in found {found}")),
             _ if self.checks == 0 => Verdict::Inconclusive(
-                "the burn-in could check no data\nfix: choose what can be checked, such as out of place".into(),
+                "the burn-in could check no data\nfix: choose what can be checked, such as out of place or larger sizes".into(),
             ),
             _ if !self.pace.can_be_judged() => Verdict::Inconclusive(
                 "the burn-in was too short to judge stalls and drift: it needs two passes, and 32 times its longest measurement\n\
@@ -145,7 +145,9 @@ impl Sink for BurnIn {
                 "stall: {collective} at {size} bytes took {seconds:.1} s, {at:.0} s into the burn-in"
             ));
         }
-        self.checks += row.wrong.map_or(0, |_| header.options.cases.check as u64);
+        if row.has_checked_data() {
+            self.checks += header.options.cases.check as u64;
+        }
         if measurement.failed_checks > 0 {
             self.failed_checks += 1;
             comment::tell(&output::damage(measurement));
