@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 use itertools::{Itertools, chain};
 
 use super::run::UNKNOWN;
-use super::{Curve, Row, Run, Typical, latency_us, problems, typicals};
+use super::{Curve, Row, Run, RunStatus, Typical, latency_us, problems, typicals};
 use crate::base::{Verdict, figure_text, grouped, paragraphs, size_text};
 use crate::collectives::{Placement, VECTOR};
 
@@ -116,12 +116,14 @@ impl RequirementJudge {
         }
     }
 
-    /// A run from a file, which meets nothing unless it is a pass.
+    /// A run from a file, which meets nothing unless it is a pass. Its wrong data breaks even the
+    /// rules of other collectives.
     pub fn take_run(&mut self, run: &Run) {
+        let is_wrong = run.status() == RunStatus::WrongData;
         for standing in &mut self.standings {
             let applies = standing.requirement.applies_to(&run.collective);
             let may_apply = run.collective == UNKNOWN || run.inferred_from.is_some();
-            if standing.unsound.is_none() && (applies || may_apply) {
+            if standing.unsound.is_none() && (applies || may_apply || is_wrong) {
                 standing.unsound = problems(std::slice::from_ref(run)).into_iter().next();
             }
         }

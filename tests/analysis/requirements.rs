@@ -114,6 +114,20 @@ fn a_run_that_is_no_pass_meets_nothing() {
 }
 
 #[test]
+fn wrong_data_breaks_the_rules_of_other_collectives_too() {
+    let (good, gate) = (Sweep::default().log(), "nccl-perf report log --require");
+    let other = good.replace("all_reduce", "reduce");
+    for (other, code) in [
+        (other.replace("0 OK", "1 FAILED"), 8),
+        (other.replace("# Avg", "# Cut"), 0),
+    ] {
+        let sandbox = Sandbox::new().with_file("log", good.clone() + &other);
+        let outcome = sandbox.command(gate).arg("all_reduce busbw>=1").output();
+        assert_eq!(outcome.unwrap().status.code(), Some(code));
+    }
+}
+
+#[test]
 fn a_malformed_rule_exits_6_before_any_work() {
     for rule in [
         "busbw",
