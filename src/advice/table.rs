@@ -72,7 +72,7 @@ pub enum Landmark {
     LastError,
     /// Gives NCCL's version.
     Version,
-    /// Heads the output of a launch.
+    /// Heads the output of a launch, or can only come before it.
     Launch,
     /// Heads a Python exception. Its `unless` also sees the line above.
     Traceback,

@@ -4,9 +4,10 @@ use std::collections::HashSet;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use itertools::Itertools;
 use walkdir::{DirEntry, WalkDir};
 
-use super::is_standard_stream;
+use super::{is_standard_stream, numbers_masked};
 
 /// These quote tables and errors without being logs.
 const DOCUMENTS: [&str; 18] = [
@@ -44,6 +45,11 @@ impl InputFile {
         self.path.with_extension("")
     }
 
+    /// What the logs of one job script share: the path but for its numbers.
+    pub fn name_pattern(&self) -> String {
+        numbers_masked(&self.path.to_string_lossy(), 1)
+    }
+
     /// A document or a program that the user did not name.
     pub fn is_found_document(&self) -> bool {
         !self.is_named && self.ends_with(&DOCUMENTS)
@@ -77,6 +83,23 @@ pub fn input_files(paths: &[PathBuf]) -> Vec<InputFile> {
         }
     }
     files
+}
+
+/// The names that some of `results` were moved aside from, and that no run has written since.
+/// Without these, a folder would pass on the run before one that never started.
+pub fn vacated_names<'a>(results: impl Iterator<Item = &'a InputFile>) -> Vec<InputFile> {
+    const WHY: &str = "the latest run moved earlier results aside, and left none";
+    let is_numbered = |file: &&InputFile| {
+        let end = file.path.extension().and_then(|end| end.to_str());
+        !file.is_named && end.is_some_and(|end| end.parse::<u64>().is_ok())
+    };
+    let names = results.filter(is_numbered).map(InputFile::stem).unique();
+    let files = names.map(|path| InputFile {
+        path,
+        is_named: false,
+        error: Some(WHY.into()),
+    });
+    Vec::from_iter(files.filter(|file| file.ends_with(&["csv", "json"]) && !file.path.exists()))
 }
 
 fn identity(path: &Path) -> Option<(u64, u64)> {

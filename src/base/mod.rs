@@ -26,7 +26,7 @@ pub(crate) use self::failure::fail;
 pub use self::failure::{Failure, Kind, Result};
 pub use self::grouping::{Holders, disagreements, grouped};
 pub use self::host_list::{MOST_HOSTS, compress_hosts, expand_hosts};
-pub use self::input_files::{InputFile, input_files};
+pub use self::input_files::{InputFile, input_files, vacated_names};
 pub use self::metrics::{Gauge, Metrics};
 pub use self::metrics_file::{MetricsFile, unix_seconds};
 pub use self::name_list::NameList;

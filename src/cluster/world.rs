@@ -1,5 +1,6 @@
 //! The job as this process's own threads see it: joining it, aborting it and leaving it.
 
+use std::path::PathBuf;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -12,7 +13,7 @@ use super::mpi;
 use super::process::Process;
 use super::progress::{Heartbeat, Phase};
 use crate::advice;
-use crate::base::{Failure, Kind, Result, fail, lock};
+use crate::base::{Failure, Kind, Result, ResultFile, fail, lock};
 
 /// A killed process keeps its sockets until the driver has released its GPU.
 const WAIT_FOR_CAUSE: Duration = Duration::from_secs(2);
@@ -23,6 +24,8 @@ pub struct WorldSettings {
     pub standalone: bool,
     /// `HOST:PORT` at which process 0 listens.
     pub rendezvous: Option<String>,
+    /// Process 0 moves earlier results of these names aside. If it never answers, the others do.
+    pub result_files: Vec<PathBuf>,
     /// Overrides the environment, for a child that moves on to another job.
     pub place: ChildPlace,
     /// Time allowed without progress until the first [`Phase`] past start-up; `None` is for ever.
@@ -75,7 +78,11 @@ impl World {
             channel: channel.into(),
         };
         match launch {
-            Some(launch) if processes > 1 => world.form(&launch, &variables)?,
+            Some(launch) if processes > 1 => {
+                let set_aside = world.setting_aside(settings.result_files.clone());
+                world.on_abort(set_aside.clone());
+                world.form(&launch, &variables).inspect_err(set_aside)?
+            }
             None if settings.rendezvous.is_some() && !settings.standalone => fail!(
                 Usage,
                 "--rendezvous was given, but no launcher says how many processes there are\n\
@@ -87,6 +94,18 @@ impl World {
             lock(&world.channel).take();
         }
         Ok(Arc::new(world))
+    }
+
+    /// What a process does for a process 0 that may never have started.
+    fn setting_aside(&self, files: Vec<PathBuf>) -> impl Fn(&Failure) + Clone + use<> {
+        let process = Arc::downgrade(&self.process);
+        let is_unanswered = |it: Arc<Process>| it.index > 0 && it.secret.get().is_none();
+        move |_| {
+            if process.upgrade().is_some_and(is_unanswered) {
+                // The failure is announced anyway, and outranks any trouble here.
+                (files.iter()).for_each(|file| drop(ResultFile::set_aside(file)));
+            }
+        }
     }
 
     pub fn process(&self) -> usize {

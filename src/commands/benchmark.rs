@@ -21,7 +21,7 @@ fn run(name: &str, words: &[OsString]) -> Result<ExitCode> {
     let Some(collective) = collectives::named(name) else {
         fail!(Usage, "no collective is called {name}");
     };
-    let Some(arguments) = Arguments::of_benchmark(name, words)? else {
+    let Some(mut arguments) = Arguments::of_benchmark(name, words)? else {
         return Ok(ExitCode::SUCCESS);
     };
     arguments

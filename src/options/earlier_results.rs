@@ -35,6 +35,7 @@ pub fn withdraw_results(command: clap::Command, words: &[OsString]) {
     let launch = LaunchOptions {
         rendezvous: None,
         standalone: words.iter().any(|word| word == "--standalone"),
+        result_files: Vec::new(),
     };
     let is_reader = READERS.contains(&&*name);
     let is_writer = is_reader || launch.is_first_process();

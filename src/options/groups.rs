@@ -233,6 +233,9 @@ pub struct LaunchOptions {
     /// Ignore the launcher, and run as a job of one process
     #[arg(long)]
     pub standalone: bool,
+    /// Those that [`Self::set_aside`] was given.
+    #[arg(skip)]
+    pub(super) result_files: Vec<PathBuf>,
 }
 
 impl LaunchOptions {
@@ -243,11 +246,12 @@ impl LaunchOptions {
 
     /// Moves earlier results aside, so that a job which never forms leaves no pass behind.
     pub fn set_aside<'a>(
-        &self,
+        &mut self,
         results: impl IntoIterator<Item = &'a Option<PathBuf>>,
     ) -> Result<()> {
+        self.result_files = results.into_iter().flatten().cloned().collect();
         let writes = self.is_first_process();
-        let mut paths = results.into_iter().flatten().filter(|_| writes);
+        let mut paths = self.result_files.iter().filter(|_| writes);
         paths.try_for_each(|path| ResultFile::set_aside(path))
     }
 
@@ -256,6 +260,7 @@ impl LaunchOptions {
         WorldSettings {
             standalone: self.standalone,
             rendezvous: self.rendezvous.clone(),
+            result_files: self.result_files.clone(),
             startup_timeout: Some(Duration::from_secs(900)),
             timeout: Some(Duration::from_secs(900)),
             threads: 1,

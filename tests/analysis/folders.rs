@@ -111,6 +111,18 @@ fn an_error_that_a_job_goes_on_from_is_no_launch_and_hides_none() {
 }
 
 #[test]
+fn explain_passes_no_launch_that_report_finds_dead() {
+    let unreachable = "ssh: connect to host elm port 22: No route to host\n";
+    for (second, code) in [("Killed\n".into(), 6), (log() + unreachable, 8)] {
+        let sandbox = among_logs([("gpu-1.log", log()), ("gpu-2.log", second)]);
+        let gate = "nccl-perf report logs --require busbw>=1";
+        sandbox.run(gate).exits(8);
+        let explained = sandbox.run("nccl-perf explain logs");
+        explained.exits(code).prints("gpu-2.log");
+    }
+}
+
+#[test]
 fn a_run_that_hung_gets_the_advice_that_explain_gives() {
     let sandbox = among_logs([("job.out", &log()[..log().find("# size").unwrap()])]);
     sandbox

@@ -6,7 +6,7 @@ use crate::runner::{Outcome, Sandbox, free_port};
 
 #[test]
 fn a_job_that_never_forms_leaves_no_earlier_pass_in_place() {
-    for (line, names) in [
+    let commands = [
         (
             "nccl-perf run --out . --startup-timeout 1",
             &["results.json", "results.csv", "report.html"][..],
@@ -15,8 +15,9 @@ fn a_job_that_never_forms_leaves_no_earlier_pass_in_place() {
             "all_reduce_perf -J a.json --csv a.csv --startup-timeout 1",
             &["a.json", "a.csv"],
         ),
-    ] {
-        let sandbox = Sandbox::new().with("RANK", "0").with("WORLD_SIZE", "2");
+    ];
+    for ((line, names), rank) in itertools::iproduct!(commands, ["0", "1"]) {
+        let sandbox = Sandbox::new().with("RANK", rank).with("WORLD_SIZE", "2");
         let sandbox = names
             .iter()
             .fold(sandbox, |all, name| all.with_file(name, "earlier"));
@@ -30,6 +31,19 @@ fn a_job_that_never_forms_leaves_no_earlier_pass_in_place() {
             assert!(!sandbox.path(name).exists(), "{name}");
             assert_eq!(sandbox.text(&format!("{name}.0")), "earlier");
         }
+    }
+}
+
+#[test]
+fn a_folder_does_not_pass_on_what_a_failed_run_moved_aside() {
+    let sandbox = Sandbox::new();
+    let survey = "nccl-perf run all_reduce --backend cpu --sizes 1K -n 2 --out runs";
+    for (mistake, gate, explain) in [("", 0, 0), ("--mistake", 8, 6), ("", 0, 0)] {
+        sandbox.run(&format!("{survey} {mistake}")).exits(explain);
+        let report = "nccl-perf report runs --require algbw>=1e-9 --json runs/own.json";
+        sandbox.run(report).exits(gate);
+        let why = "nccl-perf explain runs --json runs/why.json";
+        sandbox.run(why).exits(explain);
     }
 }
 

@@ -36,7 +36,7 @@ fn run(words: &[OsString]) -> Result<ExitCode> {
         }
         _ => CommOpsArguments::try_parse_from(words),
     };
-    let arguments = match parsed {
+    let mut arguments = match parsed {
         Ok(arguments) => arguments,
         Err(other) => {
             if other.use_stderr() {

@@ -42,9 +42,9 @@ pub struct Args {
     prometheus: Option<PathBuf>,
 }
 
-pub fn run(arguments: Args) -> Result<ExitCode> {
+pub fn run(mut arguments: Args) -> Result<ExitCode> {
+    let moved = arguments.launch.set_aside([&arguments.json]);
     let launch = &arguments.launch;
-    let moved = launch.set_aside([&arguments.json]);
     let metrics = MetricsFile::begin(
         arguments.prometheus.as_deref(),
         "doctor",

@@ -12,7 +12,9 @@ use serde::Serialize;
 use super::examine::{Examined, examine, name_of, no_log};
 use super::one_log::place;
 use crate::advice::{Explanation, LogMessage};
-use crate::base::{InputFile, Kind, Verdict, counted, first_few, grouped, printable, some_of};
+use crate::base::{
+    InputFile, Kind, Verdict, counted, first_few, grouped, printable, some_of, vacated_names,
+};
 
 /// The JSON names them all.
 const FILES_SHOWN: usize = 5;
@@ -101,22 +103,34 @@ fn outcome_of(input: &InputFile) -> FileOutcome {
     }
 }
 
-/// A missing nvcc or the like in `job.err` stopped nothing, if `job.out` has results.
-fn excuse_surveys(inputs: &[InputFile], files: &mut [FileOutcome]) {
+/// Judges the files that have no results by those beside them that have.
+fn weigh_together(inputs: &[InputFile], files: &mut Vec<FileOutcome>) {
     let with_results = zip(inputs, &*files).filter(|(_, file)| file.has_results);
-    let jobs: HashSet<_> = with_results.map(|(input, _)| input.stem()).collect();
-    for (input, file) in zip(inputs, files) {
-        if file.status == Status::Failed
-            && input.is_error_stream()
-            && !file.has_results
-            && file.explanation.may_be_survey()
-            && jobs.contains(&input.stem())
-        {
-            file.explanation.findings.clear();
-            file.status = Status::PassedOver;
-            file.reason = Some("its errors did not stop the job beside it".into());
-        }
+    let with_results = with_results.map(|(input, _)| input);
+    let jobs: HashSet<_> = with_results.clone().map(InputFile::stem).collect();
+    let patterns: HashSet<_> = with_results.clone().map(InputFile::name_pattern).collect();
+    let vacated = vacated_names(with_results);
+    for (input, file) in zip(inputs, &mut *files).filter(|(_, file)| !file.has_results) {
+        let (status, why) = match (file.status, input.is_error_stream()) {
+            // Such as a missing nvcc.
+            (Status::Failed, true)
+                if file.explanation.may_be_survey() && jobs.contains(&input.stem()) =>
+            {
+                file.explanation.findings.clear();
+                (Status::PassedOver, "its errors did not stop its job")
+            }
+            (Status::PassedOver, false)
+                if input.is_meant_as_log() && patterns.contains(&input.name_pattern()) =>
+            {
+                let why =
+                    "unlike the logs of like names it has no results, so its launch may have died";
+                (Status::Unreadable, why)
+            }
+            _ => continue,
+        };
+        (file.status, file.reason) = (status, Some(why.into()));
     }
+    files.extend(vacated.iter().map(outcome_of));
 }
 
 /// The commonest first.
@@ -166,7 +180,7 @@ impl Group {
 impl ManyLogs {
     pub fn examine(inputs: &[InputFile]) -> Self {
         let mut files: Vec<_> = inputs.par_iter().map(outcome_of).collect();
-        excuse_surveys(inputs, &mut files);
+        weigh_together(inputs, &mut files);
         Self {
             causes: groups(&files, |found| found.findings.get(..1).unwrap_or_default()),
             notes: groups(&files, |found| &found.notes),

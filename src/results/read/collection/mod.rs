@@ -13,7 +13,7 @@ use serde::Serialize;
 
 use self::file::{Contents, FROM_TORCH, ReadFile, has_rows, is_dead_launch};
 use super::{Format, check_standard_input_once, no_results};
-use crate::base::{Kind, Result, Verdict, input_files, numbers_masked, paragraphs};
+use crate::base::{InputFile, Kind, Result, Verdict, input_files, paragraphs, vacated_names};
 use crate::results::Run;
 
 /// So many files that cannot be read are named in an error.
@@ -44,6 +44,9 @@ impl Collection {
         check_standard_input_once(paths)?;
         let read = |input| file::read(input, collective);
         let mut files: Vec<_> = input_files(paths).into_par_iter().map(read).collect();
+        let results = (files.iter()).filter(|file| matches!(file.contents, Contents::Runs(..)));
+        let vacated = vacated_names(results.map(|file| &file.input));
+        files.extend(vacated.into_iter().map(read));
         pass_over_dead_torch_jobs(&mut files);
         join_error_streams(&mut files);
         find_silent_launches(&mut files);
@@ -158,7 +161,6 @@ fn join_error_streams(files: &mut [ReadFile]) {
 
 /// A launch may die without a known message, or any. Its file is still named like the logs round it.
 fn find_silent_launches(files: &mut [ReadFile]) {
-    let pattern = |path: &Path| numbers_masked(&path.to_string_lossy(), 1);
     // Not a file of errors, whose like are empty when all is well.
     let is_log = |file: &&ReadFile| match &file.contents {
         Contents::Runs(Format::Log, runs) => runs
@@ -166,15 +168,15 @@ fn find_silent_launches(files: &mut [ReadFile]) {
             .any(|run| run.setup.ranks.is_some() || !run.curves.is_empty()),
         _ => false,
     };
-    let logs = files.iter().filter(is_log).map(|file| &*file.input.path);
-    let patterns: HashSet<_> = logs.clone().map(pattern).collect();
+    let logs = files.iter().filter(is_log).map(|file| &file.input);
+    let patterns: HashSet<_> = logs.clone().map(InputFile::name_pattern).collect();
     let ending = |path: &Path| Some(path.with_file_name("*").with_extension(path.extension()?));
-    let endings: HashSet<_> = logs.filter_map(ending).collect();
+    let endings: HashSet<_> = logs.filter_map(|log| ending(&log.path)).collect();
     for ReadFile { input, contents } in files.iter_mut().filter(|file| !file.input.is_named) {
         let Contents::NoTable { last_line } = contents else {
             continue;
         };
-        let is_like_logs = patterns.contains(&pattern(&input.path))
+        let is_like_logs = patterns.contains(&input.name_pattern())
             || (last_line.is_empty()
                 && ending(&input.path).is_some_and(|own| endings.contains(&own)));
         if is_like_logs {
