@@ -73,6 +73,13 @@ pub struct Collective {
     pub expected: fn(&Call) -> Vec<Block>,
 }
 
+impl Collective {
+    /// Whether ranks hand the data down a line, each running ahead of the next.
+    pub fn is_chain(&self) -> bool {
+        self.root != Root::None && !self.is_point_to_point
+    }
+}
+
 impl PartialEq for Collective {
     fn eq(&self, other: &Self) -> bool {
         self.name == other.name

@@ -74,8 +74,12 @@ impl Sampler {
     }
 
     /// The iterations of the first loop. Ranks may drift apart by an operation for each neighbour,
-    /// which fewer operations than ranks could not show.
-    pub fn first(&self, ranks: usize) -> usize {
+    /// which fewer operations than ranks could not show. Along a chain even that many are not
+    /// known to stand for a full loop.
+    pub fn first(&self, ranks: usize, is_chain: bool) -> usize {
+        if is_chain && ranks > 2 {
+            return FULL_BATCH;
+        }
         let alone = self.batches[0].1;
         // Where the untimed operation could confirm a loop, that may as well be long enough to stand.
         let seconds = if alone >= LOOP_SECONDS / 2.0 {
@@ -168,7 +172,7 @@ mod tests {
     /// The reported time over a full loop's, and the operations spent, where a loop has this overhead.
     fn sample(each: f64, overhead: f64, mut noise: impl FnMut() -> f64) -> (f64, usize) {
         let mut sampler = Sampler::new(each > 2e-5, each + overhead);
-        let (mut batch, mut longest, mut spent) = (Some(sampler.first(2)), 0, 0);
+        let (mut batch, mut longest, mut spent) = (Some(sampler.first(2, false)), 0, 0);
         while let Some(iterations) = batch {
             batch = sampler.next(iterations, (each + overhead / iterations as f64) * noise());
             (longest, spent) = (longest.max(iterations), spent + iterations);
@@ -217,8 +221,17 @@ mod tests {
 
     #[test]
     fn a_loop_has_an_operation_for_each_rank() {
-        let first = |ranks| Sampler::new(true, 0.1).first(ranks);
+        let first = |ranks| Sampler::new(true, 0.1).first(ranks, false);
         assert_eq!([1, 2, 8, 16, 4096].map(first), [2, 2, 8, 20, 20]);
+    }
+
+    #[test]
+    fn a_chain_of_several_links_gets_a_full_loop() {
+        let first = |ranks| Sampler::new(true, 0.1).first(ranks, true);
+        assert_eq!([2, 3, 8].map(first), [2, 20, 20]);
+        let chains = crate::collectives::ALL.iter().filter(|it| it.is_chain());
+        let chains = Vec::from_iter(chains.map(|it| it.name));
+        assert_eq!(chains, ["broadcast", "reduce"]);
     }
 
     #[test]

@@ -292,7 +292,8 @@ impl<'a> Worker<'a> {
         let ranks = job.layout.group_sizes.last().copied().unwrap_or(1);
         let is_large = message.extent.size() >= device_clock::BELOW_BYTES;
         let (mut timing, mut sampler) = (Timing::default(), Sampler::new(is_large, alone_seconds));
-        let mut batch = options.iters.or(Some(sampler.first(ranks)));
+        let first = sampler.first(ranks, message.series.collective.is_chain());
+        let mut batch = options.iters.or(Some(first));
         while let Some(iterations) = batch {
             let lap = self.lap(message, iterations)?;
             let mine = (
