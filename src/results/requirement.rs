@@ -119,11 +119,11 @@ impl RequirementJudge {
     /// A run from a file, which meets nothing unless it is a pass. Its wrong data breaks even the
     /// rules of other collectives.
     pub fn take_run(&mut self, run: &Run) {
-        let is_wrong = run.status() == RunStatus::WrongData;
+        let is_wrong = || run.status() == RunStatus::WrongData;
         for standing in &mut self.standings {
             let applies = standing.requirement.applies_to(&run.collective);
             let may_apply = run.collective == UNKNOWN || run.inferred_from.is_some();
-            if standing.unsound.is_none() && (applies || may_apply || is_wrong) {
+            if standing.unsound.is_none() && (applies || may_apply || is_wrong()) {
                 standing.unsound = problems(std::slice::from_ref(run)).into_iter().next();
             }
         }
